@@ -84,6 +84,21 @@ fn threads_that_exit_from_a_loop_leave_its_counter_uniform() {
 }
 
 #[test]
+fn leavers_that_would_finish_too_late_are_scheduled() {
+    let (wait, read) = ("bar.sync 0;", "ld.shared.u32 %thread, [flag];");
+    let write = "st.shared.u32 [flag], 1;";
+    let ending = |leave: &str, last: &str| scheme(&format!("{leave}\n{wait}\n{read}\nend: {last}"));
+    for leave in ["@%low bra end;", "@%low bra stay; @%first bra end; stay:"] {
+        assert_eq!(ending(leave, write), ("scheduled".into(), Some(wait.into())), "{leave}");
+        // Nothing writes what these read, or reads what they write.
+        assert_eq!(ending(leave, read).0, "predicated", "{leave}");
+    }
+    // These finish first, and these leave with all the threads that are left.
+    assert_eq!(ending(&format!("@!%low bra stay; {write} ret; stay:"), "").0, "predicated");
+    assert_eq!(ending("@%low ret; @%first bra end;", write).0, "predicated");
+}
+
+#[test]
 fn a_plain_load_with_a_fence_is_a_wait() {
     let load = "wait: ld.shared.u32 %word, [flag];";
     let body = format!("{load}\nmembar.cta; setp.eq.u32 %again, %word, 0; @%again bra wait;");

@@ -11,6 +11,7 @@ mod batches;
 mod board;
 mod conflicts;
 mod demand;
+mod leavers;
 mod polling;
 mod predicated;
 mod rounds;
@@ -54,7 +55,8 @@ pub(crate) fn run_meetings(job: &mut Job, function: Function) -> Function {
             return function;
         }
         let analysed = Analysed::new(job, function.clone());
-        forced_by = conflicts::find_conflict(&analysed.tree, &analysed.levels);
+        forced_by = conflicts::find_conflict(&analysed.tree, &analysed.levels)
+            .or_else(|| leavers::find_late_leaver(&analysed.tree, &analysed.levels));
         if forced_by.is_none() {
             return match demand::shorten_shuffles(job, &function) {
                 Some(shortened) => {

@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashSet;
 
+use super::leavers::holds_barrier;
 use super::uniformity::{Level, Levels, break_level};
 use crate::ir::*;
 use crate::optimize::{demote_undominated, simplify, vars_to_values};
@@ -228,9 +229,11 @@ impl Flattener<'_> {
         let (before, opposite) = (self.active_in(context), self.b.not(condition));
         let mut ways =
             [(&arms[0], self.b.and(before, condition)), (&arms[1], self.b.and(before, opposite))];
-        // Threads that only exit do so first: a barrier waits for that.
+        // Threads that only exit do so first: a meeting waits for that.
+        let function = &self.b.function;
         ways.sort_by_key(|(arm, _)| {
-            arm.iter().any(|node| self.needs.stray(&self.b.function, node, inner).is_some())
+            let meets = arm.iter().any(|node| self.needs.stray(function, node, inner).is_some());
+            (holds_barrier(function, arm), meets)
         });
         let mut still_active = self.b.boolean(false);
         for (arm, active) in ways {
