@@ -10,7 +10,7 @@ use crate::{
 
 pub(crate) fn translate(job: &mut Job) -> Result<Translation, Diagnostic> {
     let function = build_ir(job)?;
-    let (function, callees) = numbers::expand_routines(job, &function);
+    let (function, callees) = numbers::expand_routines(job, function);
     let function = workarounds::avoid_joining_words(job, function);
     let function = workarounds::hide_loop_limits(job, function);
     let function = checked("routines", workarounds::detect_cut_loops(job, function));

@@ -163,7 +163,7 @@ impl Float {
     }
 
     #[inline]
-    pub(crate) fn is_nan(self, bits: u64) -> bool {
+    pub fn is_nan(self, bits: u64) -> bool {
         bits & !self.sign() > self.max + u64::from(self.has_infinity())
     }
 

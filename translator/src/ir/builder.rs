@@ -228,10 +228,15 @@ impl Builder {
         }
     }
 
+    /// Appends an instruction that exists already, and stands in no block.
+    pub(crate) fn place(&mut self, value: Value) {
+        self.function.blocks[self.block].insts.push(value);
+    }
+
     fn append(&mut self, op: Op, ty: Ty, args: &[Value]) -> Value {
         let value = self.function.create(op, ty, args, self.position);
         if !op.floats() {
-            self.function.blocks[self.block].insts.push(value);
+            self.place(value);
         }
         value
     }

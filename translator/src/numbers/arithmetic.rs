@@ -52,14 +52,27 @@ impl Calculation {
         Unit { format: self.format, behaviour: self.device.on(self.format) }
     }
 
-    pub(super) fn build<B: Build>(self, b: &mut B, operands: &[B::Value]) -> B::Value {
+    /// Whether the device rounds the operation correctly to nearest, denormals aside.
+    fn is_exact(self) -> bool {
         use Arithmetic::*;
         let behaviour = self.device.on(self.format);
-        let is_exact = match self.op {
+        match self.op {
             Add | Sub | Mul => true,
             Fma => behaviour.fused_fma,
             Div | Sqrt => behaviour.exact_div_sqrt,
-        };
+        }
+    }
+
+    /// The device's operation, if flushing is all that keeps it from serving.
+    pub(super) fn native_but_for_denormals(self) -> Option<Native> {
+        let flushes = !self.device.fast && !self.device.on(self.format).keeps_denormals;
+        let is_native = self.format.bits() > 16 && self.rounding == Rounding::Nearest;
+        (flushes && is_native && self.is_exact()).then_some(self.op.native())
+    }
+
+    pub(super) fn build<B: Build>(self, b: &mut B, operands: &[B::Value]) -> B::Value {
+        use Arithmetic::*;
+        let (behaviour, is_exact) = (self.device.on(self.format), self.is_exact());
         match self.rounding {
             _ if self.format.bits() == 16 => self.on_halves(b, operands),
             Rounding::Down if matches!(self.op, Add | Sub | Fma) => self.mirrored(b, operands),

@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+use super::runs::check_in_runs;
 use super::{Device, Routine};
 use crate::ir::*;
 use crate::job::Job;
@@ -19,8 +20,9 @@ pub(crate) struct Callee {
     pub(crate) result: Var,
 }
 
-pub(crate) fn expand_routines(job: &Job, function: &Function) -> (Function, Vec<Callee>) {
+pub(crate) fn expand_routines(job: &Job, function: Function) -> (Function, Vec<Callee>) {
     let device = Device::new(job.target, job.options.math);
+    let function = &check_in_runs(function, &device);
     let mut uses: FxHashMap<Routine, usize> = FxHashMap::default();
     let mut callees = Vec::new();
     for (_, inst) in function.placed() {

@@ -18,6 +18,7 @@ mod format;
 mod host;
 mod pair;
 mod round;
+mod runs;
 mod scaled;
 #[cfg(test)]
 mod tests;

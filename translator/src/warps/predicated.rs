@@ -93,11 +93,6 @@ pub(super) fn predicate(tree: Structured, levels: &Levels, warp_needs: Level) ->
 }
 
 impl Flattener<'_> {
-    fn place(&mut self, value: Value) {
-        let block = self.b.block();
-        self.b.function.blocks[block].insts.push(value);
-    }
-
     fn go_on_in(&mut self, block: Block) {
         self.b.jump(block, &[]);
         self.b.switch_to(block);
@@ -126,7 +121,7 @@ impl Flattener<'_> {
     fn copy(&mut self, nodes: &[Node], leave: Option<Leave>) {
         for node in nodes {
             match (node, leave) {
-                (Node::Inst(value), _) => self.place(*value),
+                (Node::Inst(value), _) => self.b.place(*value),
                 (Node::If { condition, arms, .. }, _) => {
                     self.branch(*condition, |this, arm, _| this.copy(&arms[arm], leave))
                 }
@@ -165,7 +160,7 @@ impl Flattener<'_> {
                         .last_mut()
                         .into_iter()
                         .for_each(|flag| *flag = active);
-                    self.place(*value);
+                    self.b.place(*value);
                 }
                 Node::If { condition, arms, .. } => {
                     self.walk_if(*condition, arms, context, after_loop)
@@ -185,7 +180,7 @@ impl Flattener<'_> {
         let mut rest = Vec::new();
         for node in nodes {
             match *node {
-                Node::Inst(value) if self.is_free(value) => self.place(value),
+                Node::Inst(value) if self.is_free(value) => self.b.place(value),
                 Node::Inst(value) => {
                     self.guarded.insert(value);
                     rest.push(node);

@@ -1,5 +1,7 @@
 //! Runs every form of every float instruction on the device, and holds it to the oracle.
 
+mod chains;
+
 use std::fmt::Write;
 
 use float_oracle::{F32, Form, Mode, Op, Sampler, TF32};

@@ -1,6 +1,7 @@
 //! Holds every routine to the oracle, on each kind of device.
 
 mod machine;
+mod runs;
 
 use std::sync::Mutex;
 
@@ -180,14 +181,19 @@ impl Bench {
     }
 }
 
+fn next_batch(sampler: &mut Sampler) -> Batch {
+    let mut batch = [[0; LANES]; 3];
+    for (lane, operands) in sampler.take(LANES).enumerate() {
+        [batch[0][lane], batch[1][lane], batch[2][lane]] = operands;
+    }
+    batch
+}
+
 /// Forms of one family share a sample.
 fn check_sample(family: &mut [Bench], count: usize) {
     let mut sampler = Sampler::new(family[0].form, 0x5eed);
-    let mut batch = [[0; LANES]; 3];
     for _ in 0..count.div_ceil(LANES) {
-        for (lane, operands) in sampler.by_ref().take(LANES).enumerate() {
-            [batch[0][lane], batch[1][lane], batch[2][lane]] = operands;
-        }
+        let batch = next_batch(&mut sampler);
         family.iter_mut().for_each(|bench| bench.check(&batch));
     }
 }
