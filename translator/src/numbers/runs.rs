@@ -1,18 +1,20 @@
 //! One check for a run of operations, on a device whose only flaw in them is to flush denormals.
 //!
-//! Such an operation is right if no operand is denormal and its result is neither that nor zero. So
-//! the run is computed by the device's own operations, and again by the routines if that fails.
+//! Such an operation meets no denormal if each operand is zero or has a *floor* under its size. So
+//! the run is computed by the device's own operations, and again by the routines if one is below it.
+
+use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 
 use super::arithmetic::Calculation;
-use super::{Device, Operation, Routine};
+use super::{Arithmetic, Device, Operation, Routine};
 use crate::ir::*;
 
 /// A run's operands stay in registers until its end.
 const MAX_STEPS: usize = 32;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Source {
     Input(usize),
     Step(usize),
@@ -29,7 +31,27 @@ fn native_for(routine: Routine, device: &Device) -> Option<Native> {
     else {
         return None;
     };
-    Calculation { device: *device, op, format, rounding, flushed: false }.native_but_for_denormals()
+    // A quotient can be denormal however large its operands are.
+    let calculation = Calculation { device: *device, op, format, rounding, flushed: false };
+    calculation.native_but_for_denormals().filter(|_| op != Arithmetic::Div)
+}
+
+/// The least size of an operand that makes its term a whole multiple of the least normal number.
+fn floor(routine: Routine, operand: usize) -> u64 {
+    let (format, least_normal) = (routine.format, 1 - routine.format.bias());
+    let is_factor = operand < 2
+        && matches!(routine.operation, Operation::Arithmetic(Arithmetic::Mul | Arithmetic::Fma));
+    let last_place = if is_factor { least_normal / 2 } else { least_normal };
+    format.power_of_two(last_place + format.mantissa_bits() as i32)
+}
+
+impl Source {
+    fn read<V: Copy>(self, inputs: &[V], results: &[V]) -> V {
+        match self {
+            Self::Input(index) => inputs[index],
+            Self::Step(index) => results[index],
+        }
+    }
 }
 
 impl Run {
@@ -41,11 +63,8 @@ impl Run {
     ) -> Vec<V> {
         let mut results = Vec::new();
         for (routine, sources) in &self.steps {
-            let read = |source: &Source| match *source {
-                Source::Input(index) => inputs[index],
-                Source::Step(index) => results[index],
-            };
-            let operands: SmallVec<[V; 3]> = sources.iter().map(read).collect();
+            let operands: SmallVec<[V; 3]> =
+                sources.iter().map(|source| source.read(inputs, &results)).collect();
             results.push(compute(*routine, &operands));
         }
         results
@@ -61,19 +80,24 @@ impl Run {
         let results = self.evaluate(inputs, |routine, operands| {
             b.native(native_for(routine, device).expect("a run holds no other routine"), operands)
         });
-        let format = self.steps[0].0.format;
-        let mut least = format.magnitude(b, results[0]);
-        for &result in &results[1..] {
-            let magnitude = format.magnitude(b, result);
-            least = b.min_u(least, magnitude);
+        let mut floors: BTreeMap<Source, u64> = BTreeMap::new();
+        for (routine, sources) in &self.steps {
+            for (operand, &source) in sources.iter().enumerate() {
+                let highest = floors.entry(source).or_default();
+                *highest = floor(*routine, operand).max(*highest);
+            }
         }
-        for &input in inputs {
+        let (format, mut least) = (self.steps[0].0.format, BTreeMap::new());
+        for (source, floor) in floors {
             // A zero wraps round, and passes.
-            let magnitude = format.magnitude(b, input);
+            let magnitude = format.magnitude(b, source.read(inputs, &results));
             let below = b.sub(magnitude, 1);
-            least = b.min_u(least, below);
+            least.entry(floor).and_modify(|least| *least = b.min_u(*least, below)).or_insert(below);
         }
-        let is_right = b.ge_u(least, format.min_normal());
+        let is_right = least.into_iter().fold(b.boolean(true), |others, (floor, least)| {
+            let is_above = b.ge_u(least, floor - 1);
+            b.and(is_above, others)
+        });
         (results, is_right)
     }
 }
@@ -99,7 +123,7 @@ impl Gatherer<'_> {
         self.b.switch_to(block);
         for value in insts {
             match self.b.function[value].op {
-                Op::Number(routine) if native_for(routine, self.device).is_some() => {
+                Op::Number(routine) if self.may_join(value, routine) => {
                     let other_format = self
                         .pending
                         .first()
@@ -119,6 +143,16 @@ impl Gatherer<'_> {
         }
         self.end_run();
         self.b.end(end);
+    }
+
+    /// A constant below its floor would fail the check every time.
+    fn may_join(&self, value: Value, routine: Routine) -> bool {
+        let fails = |(operand, &arg)| {
+            let size = self.b.as_constant(arg).map(|bits| bits & !routine.format.sign_bit());
+            size.is_some_and(|size| (1..floor(routine, operand)).contains(&size))
+        };
+        native_for(routine, self.device).is_some()
+            && !self.b.function[value].args.iter().enumerate().any(fails)
     }
 
     fn step_of(&self, value: Value) -> Option<usize> {
