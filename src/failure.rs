@@ -50,6 +50,13 @@ impl Failure {
     }
 }
 
+/// The end of a message about an unknown name, which says the `known` one that is most like it.
+pub fn nearest<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
+    let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    nearest.map(|nearest| format!("; the nearest is `{nearest}`")).unwrap_or_default()
+}
+
 impl From<ptx2spv_translator::Error> for Failure {
     fn from(error: ptx2spv_translator::Error) -> Self {
         Self { exit: Exit::BadInput, message: error.to_string() }

@@ -1,6 +1,6 @@
 //! Flags that several commands share.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
@@ -8,7 +8,7 @@ use ptx2spv_runner::{Device, DeviceOptions};
 use ptx2spv_translator::{MathMode, MemoryMode, Options, Target};
 
 use crate::failure::Failure;
-use crate::files;
+use crate::target_file;
 
 /// Which of a fatbin's alternatives to read.
 #[derive(Args, Clone, Copy, Debug)]
@@ -77,20 +77,8 @@ impl TranslationFlags {
 
     /// The target that `--target` names, if it was given.
     pub fn target(&self) -> Result<Option<Target>, Failure> {
-        self.target.as_deref().map(read_target).transpose()
+        self.target.as_deref().map(target_file::read).transpose()
     }
-}
-
-/// Reads a target alone, or that of the first device in the output of `devices --json`.
-fn read_target(path: &Path) -> Result<Target, Failure> {
-    if path == Path::new("portable") {
-        return Ok(Target::default());
-    }
-    let not_a_target = |error| Failure::file(path, format!("it is not a target: {error}"));
-    let json: serde_json::Value =
-        serde_json::from_str(&files::read_text(path)?).map_err(not_a_target)?;
-    let device = json.get(0).unwrap_or(&json);
-    serde_json::from_value(device.get("target").unwrap_or(device).clone()).map_err(not_a_target)
 }
 
 /// Where probes, translations and compiled pipelines are kept.

@@ -11,6 +11,7 @@ mod flags;
 mod library;
 mod npy;
 mod picture;
+mod target_file;
 
 use std::process::ExitCode;
 

@@ -5,13 +5,11 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use ptx2spv_translator::{Location, Severity};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use crate::failure::{Exit, Failure};
-
-/// The most characters of a line that a message shows.
-const SHOWN_CHARACTERS: usize = 160;
+use crate::failure::{Exit, Failure, nearest};
 
 /// A case file.
 #[derive(Debug)]
@@ -57,22 +55,12 @@ pub struct Place {
 impl Place {
     /// A failure that points here.
     pub fn error(&self, cause: impl Display) -> Failure {
-        let (before, after) =
-            self.file.text.split_at(self.file.text.floor_char_boundary(self.span.start));
-        let start_of_line = before.rsplit('\n').next().unwrap_or_default();
-        let (line, column) = (before.matches('\n').count() + 1, start_of_line.chars().count() + 1);
-        let whole_line =
-            start_of_line.chars().chain(after.lines().next().unwrap_or_default().chars());
-        let shown: String = whole_line
-            .skip(column.saturating_sub(SHOWN_CHARACTERS / 2))
-            .take(SHOWN_CHARACTERS)
-            .collect();
-        let shown = shown.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}");
-        let message = format!(
-            "{}:{line}:{column}: error: {cause}\n{line} | {shown}",
-            self.file.path.display()
-        );
-        Failure { exit: Exit::BadInput, message }
+        Failure { exit: Exit::BadInput, message: self.render(Severity::Error, cause) }
+    }
+
+    fn render(&self, severity: Severity, message: impl Display) -> String {
+        let location = Location::in_text(&self.file.text, self.span.clone());
+        location.render(&self.file.path.to_string_lossy(), severity, message)
     }
 
     /// A failure for a name that is none of the `known` ones, with the nearest of those.
@@ -82,12 +70,7 @@ impl Place {
         name: &str,
         known: impl IntoIterator<Item = &'a str>,
     ) -> Failure {
-        let likeness =
-            |other: &str| strsim::jaro_winkler(&name.to_lowercase(), &other.to_lowercase());
-        let nearest = known.into_iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-        let hint =
-            nearest.map(|nearest| format!("; the nearest is `{nearest}`")).unwrap_or_default();
-        self.error(format!("there is no {what} `{name}`{hint}"))
+        self.error(format!("there is no {what} `{name}`{}", nearest(name, known)))
     }
 }
 

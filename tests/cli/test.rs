@@ -46,7 +46,7 @@ fn junit_tells_failures_from_errors() {
         r#"tests="4" failures="1" errors="1""#,
         r#"name="c&amp;d""#,
         "<failure message=\"cases/b.toml",
-        "ptx = &lt;</error>",
+        "ptx = &lt;\n  |       ^</error>",
     ] {
         assert!(xml.contains(piece), "no {piece} in {xml}");
     }

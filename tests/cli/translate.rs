@@ -151,3 +151,19 @@ fn a_refusal_shows_its_line_and_leaves_no_file() {
     assert_eq!(source.find("mult.u32"), carets.find("^^^^^^^^"));
     assert!(source.len() < 200 && folder.list("out").is_empty());
 }
+
+#[test]
+fn an_unknown_key_in_a_target_gets_a_warning_and_the_rest_is_read() {
+    let folder = Folder::with_saxpy();
+    let faults = r#""faults": { "loop_cap": 99, "fold_float_zero": true }"#;
+    let arithmetic = r#""arithmetic": { "f32": { "fma": true }, "f128": {} }"#;
+    folder.write("t.json", format!(r#"{{ "subgroupsize": 8, {faults}, {arithmetic} }}"#));
+    folder
+        .run("translate saxpy.ptx --target t.json")
+        .exits(0)
+        .says("t.json: warning: the unknown key `subgroupsize` is ignored; the nearest is `subgroup_size`")
+        .says("`faults.fold_float_zero` is ignored; the nearest is `folds_float_zero`")
+        .says("`arithmetic.f32.fma` is ignored")
+        .says("`arithmetic.f128` is ignored");
+    assert!(folder.text("saxpy.json").contains(r#""loop_cap": 99"#));
+}

@@ -1,6 +1,9 @@
-//! What can go wrong with an input, and where.
+//! What can go wrong with an input, where, and how that is shown.
 
 use std::fmt;
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use crate::Feature;
 
@@ -87,32 +90,115 @@ pub struct Location {
     pub text: String,
 }
 
+impl Location {
+    /// The place of the bytes `span` in `text`. Of a span that runs over lines, the first is taken.
+    pub fn in_text(text: &str, span: Range<usize>) -> Self {
+        let start = text.floor_char_boundary(span.start);
+        let line_start = text[..start].rfind('\n').map_or(0, |at| at + 1);
+        let line = text[line_start..].lines().next().unwrap_or_default();
+        let end = text.floor_char_boundary(span.end.min(line_start + line.len())).max(start);
+        Self {
+            line: text[..line_start].matches('\n').count() as u32 + 1,
+            column: text[line_start..start].chars().count() as u32 + 1,
+            width: (text[start..end].chars().count() as u32).max(1),
+            text: line.to_owned(),
+        }
+    }
+
+    /// A message about this place: `file:line:column: severity: message`, then the line, with
+    /// carets under the place.
+    pub fn render(&self, file: &str, severity: Severity, message: impl fmt::Display) -> String {
+        let Self { line, column, .. } = self;
+        let heading = printable(&format!("{file}:{line}:{column}: {severity}: {message}"));
+        format!("{heading}\n{self}")
+    }
+}
+
 /// Shows the line, cut to the part that matters if it is long, and carets under the place.
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 160;
-        const SHOWN_BEFORE: usize = 60;
-        const CUT: &str = "...";
+        const SHOWN_COLUMNS: usize = 160;
+        // The renderer cuts by columns, which some characters do not take up, and it would show all
+        // of a wide place. So it is given no more than this many characters on each side.
+        const NEARBY: usize = 2 * SHOWN_COLUMNS;
 
-        let length = self.text.chars().count();
-        let start = (self.column as usize).saturating_sub(1);
-        let skipped = start.saturating_sub(SHOWN_BEFORE).min(length.saturating_sub(SHOWN));
-        // Control characters would act on the terminal, and a tab would move the carets.
-        let printable = |character: char| match character {
-            '\t' => ' ',
-            _ if character.is_control() => char::REPLACEMENT_CHARACTER,
-            _ => character,
-        };
-        let shown: String = self.text.chars().skip(skipped).take(SHOWN).map(printable).collect();
-        let before = if skipped > 0 { CUT } else { "" };
-        let after = if skipped + SHOWN < length { CUT } else { "" };
-        let number = self.line.to_string();
-        let margin = " ".repeat(number.len());
-        let indent = " ".repeat(before.len() + start - skipped);
-        let room = SHOWN.saturating_sub(start - skipped);
-        let carets = "^".repeat((self.width as usize).min(room).max(1));
-        write!(f, "{number} | {before}{shown}{after}\n{margin} | {indent}{carets}")
+        let before = (self.column as usize).saturating_sub(1);
+        let first = before.min(NEARBY);
+        let nearby: String = self.text.chars().skip(before - first).take(first + NEARBY).collect();
+        let text = printable(&nearby);
+        let byte = |character| text.char_indices().nth(character).map_or(text.len(), |(at, _)| at);
+        let span = byte(first)..byte(first + (self.width as usize).min(SHOWN_COLUMNS / 2));
+        let snippet = Snippet::source(&text)
+            .line_start(self.line as usize)
+            .annotation(AnnotationKind::Primary.span(span));
+        let shown = Renderer::plain()
+            .term_width(SHOWN_COLUMNS)
+            .render(&[Group::with_level(Level::ERROR).element(snippet)]);
+        // The first row is an empty margin, which would only part the line from its heading.
+        f.write_str(shown.split_once('\n').map_or(&shown, |(_, rows)| rows))
     }
+}
+
+/// Control characters in an input would act on the terminal that shows it.
+fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\t' && c != '\n', "\u{fffd}")
+}
+
+/// How much a message matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Severity {
+    /// The work cannot go on.
+    Error,
+    /// The work goes on, but the user should know.
+    Warning,
+    /// More about the message before.
+    Note,
+}
+
+impl fmt::Display for Severity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Error => "error",
+            Self::Warning => "warning",
+            Self::Note => "note",
+        })
+    }
+}
+
+/// Something doubtful in an input that is accepted all the same. It displays as
+/// `file:line:column: warning: message`, then the source line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Warning {
+    /// The name of the input.
+    pub file: String,
+    /// The place in it.
+    pub location: Location,
+    /// What is doubtful.
+    pub message: String,
+}
+
+impl fmt::Display for Warning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.location.render(&self.file, Severity::Warning, &self.message))
+    }
+}
+
+/// The kind of an [`Error`], for a program to act on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The input is not valid PTX, or holds none.
+    InvalidPtx,
+    /// The input may be valid, but uses something that cannot be translated.
+    Unsupported,
+    /// The input is past a stated limit.
+    TooLarge,
+    /// The kernel needs a feature that the target lacks.
+    MissingFeature,
+    /// The module has no kernel of the name that was asked for.
+    NotFound,
 }
 
 /// A refusal. It displays as `file:line:column: error: cause`, then the source line.
@@ -138,6 +224,20 @@ impl Error {
     pub fn problem(&self) -> &Problem {
         &self.0.2
     }
+
+    /// The kind of the cause.
+    pub fn kind(&self) -> ErrorKind {
+        match self.problem() {
+            // Callers match a wrong name as `Invalid`, so only its words can tell it apart.
+            Problem::Invalid(message) if message.starts_with("there is no kernel `") => {
+                ErrorKind::NotFound
+            }
+            Problem::Invalid(_) => ErrorKind::InvalidPtx,
+            Problem::Unsupported { .. } => ErrorKind::Unsupported,
+            Problem::TooLarge { .. } => ErrorKind::TooLarge,
+            Problem::MissingFeature(_) => ErrorKind::MissingFeature,
+        }
+    }
 }
 
 impl fmt::Display for Error {
@@ -145,11 +245,51 @@ impl fmt::Display for Error {
         let (file, problem) = (self.file(), self.problem());
         match self.location() {
             None => write!(f, "{file}: error: {problem}"),
-            Some(location @ Location { line, column, .. }) => {
-                write!(f, "{file}:{line}:{column}: error: {problem}\n{location}")
-            }
+            Some(location) => f.write_str(&location.render(file, Severity::Error, problem)),
         }
     }
 }
 
 impl std::error::Error for Error {}
+
+#[cfg(test)]
+mod tests {
+    use super::{Location, Severity};
+
+    fn shown(text: &str, piece: &str) -> String {
+        let start = text.find(piece).unwrap();
+        Location::in_text(text, start..start + piece.len()).render("f", Severity::Note, "here")
+    }
+
+    #[test]
+    fn carets_stand_under_the_place_whatever_comes_before() {
+        assert_eq!(shown("a\r\n\tb cd\r\n", "cd"), "f:2:4: note: here\n2 |     b cd\n  |       ^^");
+        assert_eq!(shown("漢 x", "x"), "f:1:3: note: here\n1 | 漢 x\n  |    ^");
+        assert_eq!(shown("a [\n]", "[\n]"), "f:1:3: note: here\n1 | a [\n  |   ^");
+    }
+
+    #[test]
+    fn a_place_may_be_the_end_of_the_text() {
+        assert_eq!(Location::in_text("ab", 2..9).to_string(), "1 | ab\n  |   ^");
+        assert_eq!(Location::in_text("ab\n", 3..3).to_string(), "2 |\n  | ^");
+    }
+
+    #[test]
+    fn control_characters_do_not_reach_the_terminal() {
+        let message =
+            Location::in_text("\x1b[2J\u{9b}\r x", 8..9).render("\x07", Severity::Error, '\0');
+        assert!(!message.contains(|c: char| c.is_control() && c != '\n'), "{message:?}");
+    }
+
+    #[test]
+    fn long_lines_and_long_places_are_cut() {
+        for filler in ["a", "é", "漢", "\t", "\u{301}"].map(|filler| filler.repeat(100_000)) {
+            let text = format!("{filler}<{filler}>{filler}");
+            for piece in ["<", &format!("<{filler}>")] {
+                let message = shown(&text, piece);
+                assert!(message.contains('<') && message.contains('^'), "{message:.300}");
+                assert!(message.len() < 4000, "{} bytes: {message:.300}", message.len());
+            }
+        }
+    }
+}

@@ -42,7 +42,7 @@ mod warps;
 mod workarounds;
 
 pub use container::{extract, link_groups};
-pub use error::{Error, Location, Problem};
+pub use error::{Error, ErrorKind, Location, Problem, Severity, Warning};
 pub use manifest::Manifest;
 pub use module::{Module, Translation};
 pub use options::{MathMode, MemoryMode, Options, Shape};

@@ -1,6 +1,7 @@
 //! PTX text, and the way from a byte position back to a file and line.
 
-use crate::error::{Diagnostic, Error, Location, Span};
+use crate::error::{Diagnostic, Error, Location, Span, Warning};
+use crate::manifest::status::Site;
 
 /// The text of one translation unit.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,18 +77,60 @@ impl SourceMap {
         let file = self.file_at(span.start);
         let (name, line) = self.line(span.start);
         let line_start = file.line_starts[file.line_index(span.start)];
-        let text = file.source.text[line_start as usize..].lines().next().unwrap_or_default();
-        let characters_before = |position: u32| {
-            let offset = (position - file.start - line_start) as usize;
-            text.char_indices().take_while(|&(at, _)| at < offset).count() as u32
-        };
-        let column = characters_before(span.start) + 1;
-        let width = (characters_before(span.end.max(span.start)) + 1 - column).max(1);
-        (name, Location { line, column, width, text: text.to_owned() })
+        let in_line = |position: u32| position.saturating_sub(file.start + line_start) as usize;
+        let rest = &file.source.text[line_start as usize..];
+        (name, Location { line, ..Location::in_text(rest, in_line(span.start)..in_line(span.end)) })
+    }
+
+    /// The place of the instruction at a site. The site itself has its line without the
+    /// indentation, and perhaps cut short, so carets cannot be placed from it alone.
+    pub(crate) fn locate_site(&self, site: &Site) -> Option<Location> {
+        self.files.iter().filter(|file| file.source.name == site.file).find_map(|file| {
+            let index = site.line.checked_sub(file.source.first_line)?;
+            let start = *file.line_starts.get(index as usize)? as usize;
+            let text = file.source.text[start..].lines().next()?;
+            let from_site = text.chars().skip(site.column.checked_sub(1)? as usize);
+            let width = from_site.take_while(|&c| c.is_alphanumeric() || "._:".contains(c)).count();
+            // The units of one container can have the same name.
+            text.trim_start().starts_with(&site.text).then(|| Location {
+                line: site.line,
+                column: site.column,
+                width: width.max(1) as u32,
+                text: text.to_owned(),
+            })
+        })
+    }
+
+    #[cfg_attr(not(test), allow(dead_code, reason = "no check of the input warns yet"))]
+    pub(crate) fn warning(&self, span: Span, message: impl Into<String>) -> Warning {
+        let (name, location) = self.locate(span);
+        Warning { file: name.to_owned(), location, message: message.into() }
     }
 
     pub(crate) fn error(&self, diagnostic: Diagnostic) -> Error {
         let (name, location) = self.locate(diagnostic.span);
         Error::new(name, Some(location), diagnostic.problem)
+    }
+}
+
+impl crate::Module {
+    /// The place in this module's PTX of a site from one of its manifests.
+    pub fn locate(&self, site: &Site) -> Option<Location> {
+        self.sources.locate_site(site)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Source, SourceMap, Span};
+
+    #[test]
+    fn a_warning_points_into_its_own_file() {
+        let mut map = SourceMap::default();
+        map.add(Source::new("first.ptx", "ret;\n"));
+        let start = map.add(Source { first_line: 9, ..Source::new("second.ptx", "ret;\n exit;") });
+        let warning = map.warning(Span { start: start + 6, end: start + 10 }, "it is doubtful");
+        let expected = "second.ptx:10:2: warning: it is doubtful\n10 |  exit;\n   |  ^^^^";
+        assert_eq!(warning.to_string(), expected);
     }
 }

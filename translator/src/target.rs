@@ -6,8 +6,11 @@ use serde::{Deserialize, Serialize};
 
 /// A device's features, limits and measured behaviour. The default is the portable target, which
 /// relies on nothing that Vulkan 1.2 leaves open.
+///
+/// When one is read, a missing key takes its default, and an unknown key is ignored, since a later
+/// release may have added it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Target {
     /// The features that a module may use.
@@ -113,7 +116,7 @@ impl std::fmt::Display for Feature {
 
 /// What a device's own float operations do. The default trusts none of it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Arithmetic {
     /// On 32-bit floats.
@@ -126,7 +129,7 @@ pub struct Arithmetic {
 
 /// What a device's own operations do at one width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct FloatBehaviour {
     /// `Fma` rounds once.
@@ -139,7 +142,7 @@ pub struct FloatBehaviour {
 
 /// Ways in which a driver runs valid modules wrongly. The default has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct DriverFaults {
     /// A subgroup's loops end silently after this many trips in all.

@@ -45,7 +45,7 @@ pub use ptx2spv_translator::{MathMode, MemoryMode, Options, Source, Target};
 pub use crate::buffer::Buffer;
 pub use crate::context::Context;
 pub use crate::device::{Device, DeviceInfo, DeviceOptions};
-pub use crate::error::Error;
+pub use crate::error::{Error, ErrorKind};
 pub use crate::images::{Handle, Image, ImageLayout, Reading};
 pub use crate::launch::{Argument, Launch, Report};
 pub use crate::module::{Module, Program};

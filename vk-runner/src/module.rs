@@ -94,8 +94,7 @@ impl Module {
     pub fn variable(&self, name: &str) -> Result<Buffer, Error> {
         let found =
             self.program.parsed.variables().items.iter().find(|variable| variable.name == name);
-        let variable =
-            found.ok_or_else(|| Error::Invalid(format!("the module has no variable `{name}`")))?;
+        let variable = found.ok_or_else(|| Error::no_variable(name))?;
         Ok(self.variables.part(variable.offset, variable.size))
     }
 

@@ -105,12 +105,15 @@ impl Launch {
 
     fn check_extent(&self) -> Result<(), Error> {
         if self.grid.contains(&0) || self.block.contains(&0) {
-            Err(self.invalid("the grid and the block must be at least 1 on each axis"))
+            Err(Error::invalid_launch(
+                &self.kernel,
+                "the grid and the block must be at least 1 on each axis",
+            ))
         } else if self.threads() > MAX_BLOCK_THREADS {
-            Err(self.invalid(format!(
-                "a block has at most {MAX_BLOCK_THREADS} threads, not {}",
-                self.threads()
-            )))
+            Err(Error::invalid_launch(
+                &self.kernel,
+                format!("a block has at most {MAX_BLOCK_THREADS} threads, not {}", self.threads()),
+            ))
         } else {
             Ok(())
         }
@@ -118,16 +121,19 @@ impl Launch {
 
     fn check_block(&self, rules: &Workgroup) -> Result<(), Error> {
         if let Some(required) = rules.required_block.filter(|&required| required != self.block) {
-            return Err(self.invalid(format!(
-                "its `.reqntid` is {required:?}, but the block is {:?}",
-                self.block
-            )));
+            return Err(Error::invalid_launch(
+                &self.kernel,
+                format!("its `.reqntid` is {required:?}, but the block is {:?}", self.block),
+            ));
         }
         if let Some(most) = rules.max_threads.filter(|&most| u64::from(most) < self.threads()) {
-            return Err(self.invalid(format!(
-                "its `.maxntid` allows {most} threads, but the block has {}",
-                self.threads()
-            )));
+            return Err(Error::invalid_launch(
+                &self.kernel,
+                format!(
+                    "its `.maxntid` allows {most} threads, but the block has {}",
+                    self.threads()
+                ),
+            ));
         }
         Ok(())
     }

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use ptx2spv_translator::Manifest;
 use ptx2spv_translator::manifest::status::{self, Site, SiteKind};
+use ptx2spv_translator::{Location, Manifest, Severity};
 
 use super::{DeviceStrings, join};
-use crate::{Error, Module};
+use crate::{Error, ErrorKind, Module};
 
 /// The first thing that went wrong in a kernel.
 #[derive(Clone, Debug)]
@@ -26,6 +26,9 @@ pub struct Fault {
     pub waiting: Vec<Site>,
     /// What the kernel printed.
     pub printed: String,
+    pub(crate) kind: ErrorKind,
+    /// Where `site` and each of `waiting` stand in the PTX.
+    pub(super) locations: Vec<(Site, Location)>,
 }
 
 impl Fault {
@@ -46,46 +49,76 @@ impl Fault {
         let waits = |index: usize| {
             waiting_bits.get(index / 32).is_some_and(|word| word >> (index % 32) & 1 != 0)
         };
+        let waiting: Vec<Site> = (0..sites.len())
+            .filter(|&index| waits(index))
+            .map(|index| sites[index].clone())
+            .collect();
+        let ptx = strings.module.program.parsed();
+        let locate = |site: &Site| Some((site.clone(), ptx.locate(site)?));
+        let (kind, cause) = cause(&site.kind, from(status::FAULT_DETAIL), strings)?;
         Ok(Some(Self {
             kernel: manifest.kernel.clone(),
-            cause: cause(&site.kind, from(status::FAULT_DETAIL), strings)?,
+            cause,
             site: site.clone(),
             block: triple(status::FAULT_BLOCK),
             thread: triple(status::FAULT_THREAD),
-            waiting: (0..sites.len())
-                .filter(|&index| waits(index))
-                .map(|index| sites[index].clone())
-                .collect(),
+            locations: waiting.iter().chain([site]).filter_map(locate).collect(),
+            waiting,
             printed: String::new(),
+            kind,
         }))
+    }
+
+    fn show(&self, site: &Site, severity: Severity, message: &str) -> String {
+        let Site { file, line, column, source, .. } = site;
+        let shown = match self.locations.iter().find(|(known, _)| known == site) {
+            Some((_, location)) => location.render(file, severity, message),
+            None => format!("{file}:{line}:{column}: {severity}: {message}"),
+        };
+        source.iter().fold(shown, |shown, source| format!("{shown}\n  from {source}"))
     }
 }
 
-fn cause(kind: &SiteKind, detail: &[u32], strings: &mut DeviceStrings) -> Result<String, Error> {
+fn cause(
+    kind: &SiteKind,
+    detail: &[u32],
+    strings: &mut DeviceStrings,
+) -> Result<(ErrorKind, String), Error> {
     Ok(match kind {
-        SiteKind::Trap => "trap".into(),
-        SiteKind::StackOverflow => "the call stack overflowed".into(),
-        SiteKind::BadCall => "a call to an address that is no function of that type".into(),
-        SiteKind::BadHandle => {
-            "the handle is no texture, surface or sampler that suits this instruction".into()
+        SiteKind::Trap => (ErrorKind::Trap, "trap".into()),
+        SiteKind::StackOverflow => (ErrorKind::StackOverflow, "the call stack overflowed".into()),
+        SiteKind::BadCall => {
+            (ErrorKind::IllegalCall, "a call to an address that is no function of that type".into())
         }
-        SiteKind::OutsideSurface => "trap: an access outside the surface".into(),
-        SiteKind::Wait => "deadlock: every thread of the block waits for another".into(),
+        SiteKind::BadHandle => (
+            ErrorKind::IllegalHandle,
+            "the handle is no texture, surface or sampler that suits this instruction".into(),
+        ),
+        SiteKind::OutsideSurface => {
+            (ErrorKind::IllegalAddress, "trap: an access outside the surface".into())
+        }
+        SiteKind::Wait => {
+            (ErrorKind::Deadlock, "deadlock: every thread of the block waits for another".into())
+        }
         SiteKind::Assert => {
             let mut text = |at: usize| {
                 let bytes = strings.read(join(detail[at], detail[at + 1]))?;
                 Ok::<_, Error>(String::from_utf8_lossy(&bytes).into_owned())
             };
-            format!(
+            let cause = format!(
                 "assertion `{}` failed at {}:{}, in {}",
                 text(0)?,
                 text(2)?,
                 detail[6],
                 text(4)?
-            )
+            );
+            (ErrorKind::Assert, cause)
         }
         SiteKind::Access { space, variable, bytes, writes, .. } => {
-            let flaw = if detail[2] == 0 { "out-of-bounds" } else { "misaligned" };
+            let (kind, flaw) = match detail[2] {
+                0 => (ErrorKind::IllegalAddress, "out-of-bounds"),
+                _ => (ErrorKind::MisalignedAddress, "misaligned"),
+            };
             let access = if *writes { "write" } else { "read" };
             let (offset, size) = (detail[0] as i32, detail[3]);
             let place = match variable {
@@ -95,7 +128,7 @@ fn cause(kind: &SiteKind, detail: &[u32], strings: &mut DeviceStrings) -> Result
                 }
                 None => global_place(strings.module, join(detail[0], detail[1])),
             };
-            format!("{flaw} {space} {access} of {bytes} bytes at {place}")
+            (kind, format!("{flaw} {space} {access} of {bytes} bytes at {place}"))
         }
         other => unreachable!("the translator of this release has no {other:?}"),
     })
@@ -121,20 +154,13 @@ fn global_place(module: &Module, pointer: u64) -> String {
     format!("offset {offset} of {name} ({} bytes)", place.size)
 }
 
-fn show(f: &mut fmt::Formatter<'_>, site: &Site, message: fmt::Arguments) -> fmt::Result {
-    let Site { file, line, column, text, .. } = site;
-    write!(f, "{file}:{line}:{column}: {message}\n{line} | {}", text.trim_end())?;
-    site.source.iter().try_for_each(|source| write!(f, "\n  from {source}"))
-}
-
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { kernel, cause, site, block, thread, .. } = self;
-        show(f, site, format_args!("error: {cause}"))?;
+        f.write_str(&self.show(site, Severity::Error, cause))?;
         write!(f, "\n  in kernel `{kernel}`, block {block:?}, thread {thread:?}")?;
         for other in self.waiting.iter().filter(|&other| other != site) {
-            writeln!(f)?;
-            show(f, other, format_args!("note: other threads wait here"))?;
+            write!(f, "\n{}", self.show(other, Severity::Note, "other threads wait here"))?;
         }
         Ok(())
     }

@@ -1,0 +1,39 @@
+//! The file that `--target` names.
+
+use std::path::Path;
+
+use ptx2spv_translator::Target;
+use serde_json::{Value, json};
+
+use crate::failure::{Failure, nearest};
+use crate::files;
+
+/// Reads a target alone, or that of the first device in the output of `devices --json`.
+///
+/// An unknown key gets only a warning, since a later release may have written it.
+pub fn read(path: &Path) -> Result<Target, Failure> {
+    if path == Path::new("portable") {
+        return Ok(Target::default());
+    }
+    let not_a_target = |error| Failure::file(path, format!("it is not a target: {error}"));
+    let json: Value = serde_json::from_str(&files::read_text(path)?).map_err(not_a_target)?;
+    let device = json.get(0).unwrap_or(&json);
+    let mut unknown = Vec::new();
+    let target = device.get("target").unwrap_or(device);
+    let target = serde_ignored::deserialize(target, |key| unknown.push(key.to_string()))
+        .map_err(not_a_target)?;
+
+    let known = json!(target);
+    for key in unknown {
+        let (parents, name) = key.rsplit_once('.').unwrap_or(("", &key));
+        let table = parents.split_terminator('.').fold(&known, |table, parent| &table[parent]);
+        let siblings = table.as_object().into_iter().flat_map(|table| table.keys());
+        let hint = nearest(name, siblings.map(String::as_str));
+        eprintln!(
+            "{}: warning: the unknown key `{}` is ignored{hint}",
+            path.display(),
+            key.escape_debug()
+        );
+    }
+    Ok(target)
+}
