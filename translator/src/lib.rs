@@ -18,33 +18,28 @@
 
 #![warn(missing_docs)]
 
-mod container;
+mod analysis;
+mod back;
 mod error;
+mod front;
 pub mod images;
 mod ir;
-mod job;
 mod limits;
-mod lower;
 pub mod manifest;
-mod memory;
 mod module;
-mod numbers;
-mod optimize;
 mod options;
+mod passes;
 mod pipeline;
-mod regions;
-mod reports;
 mod source;
-mod spirv;
-mod syntax;
 mod target;
-mod warps;
-mod workarounds;
+#[cfg(test)]
+mod tests;
 
-pub use container::{extract, link_groups};
+pub use back::Translation;
 pub use error::{Error, ErrorKind, Location, Problem, Severity, Warning};
+pub use front::container::{extract, link_groups};
 pub use manifest::Manifest;
-pub use module::{Module, Translation};
+pub use module::Module;
 pub use options::{MathMode, MemoryMode, Options, Shape};
 pub use source::Source;
 pub use target::{Arithmetic, DriverFaults, Feature, FloatBehaviour, Target};

@@ -22,11 +22,6 @@ impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Self {
         Self { name: name.into(), text: text.into(), first_line: 1, warnings: Vec::new() }
     }
-
-    /// The architecture that the unit's `.target` names: `sm_90a`.
-    pub fn architecture(&self) -> Option<&str> {
-        crate::container::target(&self.text)
-    }
 }
 
 /// The sources of a module, laid end to end so that a position is one number.
@@ -110,13 +105,6 @@ impl SourceMap {
     pub(crate) fn error(&self, diagnostic: Diagnostic) -> Error {
         let (name, location) = self.locate(diagnostic.span);
         Error::new(name, Some(location), diagnostic.problem)
-    }
-}
-
-impl crate::Module {
-    /// The place in this module's PTX of a site from one of its manifests.
-    pub fn locate(&self, site: &Site) -> Option<Location> {
-        self.sources.locate_site(site)
     }
 }
 

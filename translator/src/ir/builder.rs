@@ -235,7 +235,7 @@ impl Builder {
 
     fn append(&mut self, op: Op, ty: Ty, args: &[Value]) -> Value {
         let value = self.function.create(op, ty, args, self.position);
-        if !op.floats() {
+        if !op.is_unpinned() {
             self.place(value);
         }
         value
@@ -257,7 +257,7 @@ impl Builder {
         entry.insert(Computed {
             hash,
             value,
-            region: if op.floats() { EVERYWHERE } else { self.region },
+            region: if op.is_unpinned() { EVERYWHERE } else { self.region },
         });
         self.append(op, ty, args)
     }
@@ -289,7 +289,7 @@ impl Builder {
         self.and(thread, 31)
     }
 
-    pub(crate) fn number(&mut self, routine: crate::numbers::Routine, args: &[Value]) -> Value {
+    pub(crate) fn number(&mut self, routine: crate::ir::numbers::Routine, args: &[Value]) -> Value {
         let constants: Option<smallvec::SmallVec<[u64; 3]>> =
             args.iter().map(|&arg| self.as_constant(arg)).collect();
         match constants.and_then(|constants| routine.fold(&constants)) {

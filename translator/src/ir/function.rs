@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::arena::id;
-use super::{Id, IdMap, IsValue, Known, Op, Scalar, Ty};
+use super::{Id, IdMap, IsValue, Known, Op, Scalar, Sites, Ty};
 
 id!(
     /// An instruction, and its result.
@@ -119,6 +119,15 @@ pub(crate) struct Storage {
     pub(crate) align: u32,
 }
 
+/// The shared memory that a kernel names.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct SharedMemory {
+    /// The static variables, by the index in `Symbol::Shared`.
+    pub(crate) variables: Vec<Storage>,
+    /// The alignment of dynamic shared memory, if the kernel names it.
+    pub(crate) dynamic_align: Option<u32>,
+}
+
 /// The first block is the entry, and no edge leads to it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Function {
@@ -126,6 +135,8 @@ pub(crate) struct Function {
     pub(crate) blocks: IdMap<Block, BlockData>,
     pub(crate) vars: IdMap<Var, Ty>,
     pub(crate) slots: IdMap<Slot, Storage>,
+    pub(crate) shared: SharedMemory,
+    pub(crate) sites: Sites,
     /// Register names, with debug information.
     pub(crate) names: FxHashMap<Value, Arc<str>>,
 }

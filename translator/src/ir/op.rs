@@ -1,9 +1,9 @@
 //! The operations. The earlier passes see the high-level ones, and replace them as they go.
 
 use super::{Scalar, Slot, Var};
-use crate::images::op::{ImageOp, TexelOp};
+use crate::ir::image::{ImageOp, TexelOp};
+use crate::ir::numbers::Routine;
 use crate::manifest::{Hidden, SpecializationKind};
-use crate::numbers::Routine;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Op {
@@ -40,7 +40,7 @@ pub(crate) enum Op {
     Fault,
     /// A `B64` counter that never goes back.
     Clock,
-    Meet(Meeting),
+    Collective(Collective),
     /// Takes nothing. Orders all memory among the threads that wait.
     Barrier(Scope),
     Subgroup(SubgroupOp),
@@ -50,13 +50,13 @@ pub(crate) enum Op {
 }
 
 impl Op {
-    pub(crate) fn floats(self) -> bool {
+    pub(crate) fn is_unpinned(self) -> bool {
         matches!(self, Op::Const(_) | Op::Undef | Op::Input(_) | Op::Address(_))
     }
 
     /// Whether the result depends on the operands alone.
     pub(crate) fn is_pure(self) -> bool {
-        self.floats()
+        self.is_unpinned()
             || matches!(self, Op::Texel(op, _) if op.is_query())
             || matches!(self, Op::Scalar(_) | Op::Number(_) | Op::Part(_) | Op::ToGeneric(_))
     }
@@ -133,7 +133,7 @@ pub(crate) enum Space {
     /// The kernel's arguments.
     Param,
     /// Memory of the block that only the warp schemes use.
-    Team,
+    Exchange,
     /// A buffer. The address counts bytes.
     Bytes(Area),
     /// Real storage. The address counts whole accesses, not bytes.
@@ -164,8 +164,8 @@ pub(crate) enum Area {
     Surface(u32),
     /// Workgroup memory for `Space::Shared`.
     Shared,
-    /// Workgroup memory for `Space::Team`.
-    Team,
+    /// Workgroup memory for `Space::Exchange`.
+    Exchange,
     /// The thread's own array.
     Private,
 }
@@ -282,11 +282,11 @@ impl Combine {
 
 /// A point where threads wait for one another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Meeting {
+pub(crate) enum Collective {
     /// Takes the barrier's number, the thread count (0 for all), and a `Bool` if it counts.
     Barrier(BarrierKind),
     /// Takes the mask of member lanes, then the operation's own operands.
-    Warp(WarpOp, Company),
+    Warp(WarpOp, Convergence),
     /// Takes words that the exchanges after it will read.
     Post,
     /// A trip round a loop, which costs this much fuel. If the loop `polls`, other threads run. Takes
@@ -321,7 +321,7 @@ pub(crate) enum WarpOp {
 
 /// Which lanes a warp operation waits for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Company {
+pub(crate) enum Convergence {
     /// The members that have not exited, at any instruction of the same kind.
     Members,
     /// The same, but they promise to be at this instruction.

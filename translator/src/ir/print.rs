@@ -10,7 +10,7 @@ impl Function {
             Op::Const(bits) if bits < 1024 => bits.to_string(),
             Op::Const(bits) => format!("{bits:#x}"),
             Op::Input(input) => format!("{input:?}"),
-            op if op.floats() => format!("{op:?}"),
+            op if op.is_unpinned() => format!("{op:?}"),
             _ => format!("{value:?}"),
         }
     }

@@ -71,6 +71,8 @@ pub(crate) fn rewrite_with(old: &Function, pass: &mut impl Rewrite) -> Function 
     rewriter.b.reserve(old.insts.len());
     rewriter.b.function.vars = old.vars.clone();
     rewriter.b.function.slots = old.slots.clone();
+    rewriter.b.function.shared = old.shared.clone();
+    rewriter.b.function.sites = old.sites.clone();
     rewriter.blocks[Block::entry()] = Some(Block::entry());
     let mut dominating: Vec<(Block, Region)> = Vec::new();
     for &block in &cfg.order {
@@ -108,7 +110,7 @@ impl Rewriter<'_> {
             None => self.copy_inst(pass, old),
         }
         let new = self.values[old].expect("a definition comes before its uses");
-        if self.old[old].op.floats() && !self.b.function[new].op.floats() {
+        if self.old[old].op.is_unpinned() && !self.b.function[new].op.is_unpinned() {
             // It is now computed in this block, which need not dominate its other uses.
             self.values[old] = None;
         }
@@ -206,12 +208,12 @@ impl Rewriter<'_> {
             return self.define(old, parts[usize::from(part)]);
         }
         let args: Values = inst.args.iter().map(|&arg| self.value(pass, arg)).collect();
-        if !inst.op.floats() {
+        if !inst.op.is_unpinned() {
             self.b.position = inst.position;
         }
         let results = pass.replace(&mut self.b, old, &args).unwrap_or_else(|| {
             let new = self.b.push(inst.op, inst.ty, &args);
-            if inst.op.floats() {
+            if inst.op.is_unpinned() {
                 self.b.assume(new, inst.known);
             }
             self.values[old] = Some(new);

@@ -21,7 +21,7 @@ fn check(function: &Function) -> Result<(), String> {
             home[param] = Some(block);
         }
         let is_available = |home: Option<Block>, value: Value| {
-            function[value].op.floats() || home.is_some_and(|home| cfg.dominates(home, block))
+            function[value].op.is_unpinned() || home.is_some_and(|home| cfg.dominates(home, block))
         };
         for &value in &data.insts {
             let inst = &function[value];

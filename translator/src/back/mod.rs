@@ -1,0 +1,262 @@
+//! From the region tree to a SPIR-V 1.5 module under the Vulkan memory model, and its manifest.
+
+mod arrays;
+mod body;
+mod images;
+mod inputs;
+mod memory;
+mod scalar;
+mod subgroup;
+mod writer;
+
+use rustc_hash::FxHashMap;
+use spirv::{AddressingModel, Capability, ExecutionMode, ExecutionModel, MemoryModel, Op};
+
+use self::arrays::Bindings;
+use self::body::Body;
+use self::inputs::Inputs;
+use self::writer::{Id, Section, Writer, text};
+use crate::error::{Diagnostic, Span};
+use crate::front::Kernel;
+use crate::front::lower::SourceLines;
+use crate::ir::numbers::Routine;
+use crate::ir::{Sites, Structured};
+use crate::manifest::status::{Format, Site, WAITING_SITES};
+use crate::manifest::{self, Assumptions, Manifest, Status, Workgroup};
+use crate::passes::{floats::Callee, images::Images, memory::Layout, warps::Collectives};
+
+use crate::{Feature, MathMode, Options, Problem, Shape};
+
+const ENTRY_POINT: &str = "main";
+
+/// One kernel as SPIR-V.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Translation {
+    /// The module's words.
+    pub spirv: Vec<u32>,
+    /// How to load it.
+    pub manifest: Manifest,
+}
+
+impl Translation {
+    /// The module as SPIR-V assembly.
+    pub fn disassembly(&self) -> String {
+        use rspirv::binary::Disassemble;
+        rspirv::dr::load_words(&self.spirv)
+            .map_or_else(|error| format!("; {error}"), |module| module.disassemble())
+    }
+}
+
+/// What the passes have learnt that the module and its manifest must say.
+pub(crate) struct Interface {
+    pub(crate) source_lines: SourceLines,
+    /// The `printf` formats that are known, unless the kernel never prints.
+    pub(crate) formats: Option<Vec<Format>>,
+    pub(crate) images: Images,
+    pub(crate) collectives: Collectives,
+    pub(crate) layout: Layout,
+    pub(crate) detects_cut_loops: bool,
+}
+
+/// What the functions of a module share.
+struct Emitter<'a> {
+    kernel: &'a Kernel<'a>,
+    interface: &'a Interface,
+    sites: &'a Sites,
+    w: Writer,
+    glsl: Id,
+    inputs: Inputs,
+    bindings: Bindings,
+    images: FxHashMap<u32, images::ImageVariable>,
+    callees: FxHashMap<Routine, Id>,
+    /// The `OpString` of each PTX file, with debug information.
+    files: FxHashMap<&'a str, Id>,
+    functions: Section,
+}
+
+pub(crate) fn emit(
+    kernel: &Kernel,
+    interface: &Interface,
+    tree: &Structured,
+    callees: &[Callee<Structured>],
+) -> Result<Translation, Diagnostic> {
+    let mut w = Writer::default();
+    w.capabilities.insert(Capability::Shader);
+    w.enable(Capability::VulkanMemoryModel, Feature::VulkanMemoryModel);
+    let (main, glsl) = (w.id(), w.id());
+    w.name(main, &kernel.syntax.name.text);
+    let functions =
+        std::iter::once(&tree.function).chain(callees.iter().map(|callee| &callee.body.function));
+    let mut emitter = Emitter {
+        kernel,
+        interface,
+        sites: &tree.function.sites,
+        inputs: Inputs::survey(kernel, &mut w, functions),
+        bindings: Bindings::survey(&tree.function),
+        w,
+        glsl,
+        images: FxHashMap::default(),
+        callees: FxHashMap::default(),
+        files: FxHashMap::default(),
+        functions: Section::default(),
+    };
+    for &Callee { routine, ref body, result } in callees {
+        let id = emitter.w.id();
+        emitter.callees.insert(routine, id);
+        Body::emit(&mut emitter, id, body, Some(result));
+    }
+    Body::emit(&mut emitter, main, tree, None);
+    emitter.finish(main)
+}
+
+impl Emitter<'_> {
+    fn finish(mut self, main: Id) -> Result<Translation, Diagnostic> {
+        self.bindings.decorate_aliases(&mut self.w);
+        let mut modes = Section::default();
+        self.inputs.declare_workgroup_size(self.kernel, &mut self.w, main, &mut modes);
+        self.declare_float_controls(main, &mut modes);
+        if let Some((&feature, &position)) =
+            self.w.features.iter().find(|(feature, _)| !self.kernel.target.has(**feature))
+        {
+            return Err(self.kernel.refuse(Problem::MissingFeature(feature), position));
+        }
+        let has_addresses =
+            self.w.capabilities.contains(&Capability::PhysicalStorageBufferAddresses);
+        let addressing = if has_addresses {
+            AddressingModel::PhysicalStorageBuffer64
+        } else {
+            AddressingModel::Logical
+        };
+        let mut head = Section::default();
+        head.put(Op::ExtInstImport, &[&[self.glsl], &text("GLSL.std.450")]);
+        head.put(Op::MemoryModel, &[&[addressing as u32, MemoryModel::Vulkan as u32]]);
+        head.put(
+            Op::EntryPoint,
+            &[&[ExecutionModel::GLCompute as u32, main], &text(ENTRY_POINT), &self.w.variables],
+        );
+        head.0.extend(modes.0);
+        Ok(Translation { spirv: self.w.finish(&head, &self.functions), manifest: self.manifest() })
+    }
+
+    fn declare_float_controls(&mut self, main: Id, modes: &mut Section) {
+        use Feature::*;
+        let is_exact = self.kernel.options.math == MathMode::Exact;
+        let controls = [
+            (
+                ExecutionMode::SignedZeroInfNanPreserve,
+                Capability::SignedZeroInfNanPreserve,
+                is_exact,
+                [ShaderSignedZeroInfNanPreserveFloat32, ShaderSignedZeroInfNanPreserveFloat64],
+            ),
+            (
+                ExecutionMode::RoundingModeRTE,
+                Capability::RoundingModeRTE,
+                is_exact,
+                [ShaderRoundingModeRTEFloat32, ShaderRoundingModeRTEFloat64],
+            ),
+            (
+                ExecutionMode::DenormPreserve,
+                Capability::DenormPreserve,
+                false,
+                [ShaderDenormPreserveFloat32, ShaderDenormPreserveFloat64],
+            ),
+        ];
+        for (mode, capability, is_needed, features) in controls {
+            for (bits, feature) in [32, 64].into_iter().zip(features) {
+                if self.w.has_float(bits) && (is_needed || self.kernel.target.has(feature)) {
+                    self.w.enable(capability, feature);
+                    modes.put(Op::ExecutionMode, &[&[main, mode as u32, bits]]);
+                }
+            }
+        }
+        let collectives = &self.interface.collectives;
+        if collectives.relies_on_reconvergence && collectives.subgroup_size.is_some() {
+            self.w.need(ShaderSubgroupUniformControlFlow);
+            self.w.extensions.insert("SPV_KHR_subgroup_uniform_control_flow");
+            modes.put(
+                Op::ExecutionMode,
+                &[&[main, ExecutionMode::SubgroupUniformControlFlowKHR as u32]],
+            );
+        }
+    }
+
+    /// The word of the status buffer at which `printf` records start.
+    fn records_start(&self) -> u32 {
+        WAITING_SITES + (self.sites.list().len() as u32).div_ceil(32)
+    }
+
+    fn status(&self) -> Status {
+        let module = self.kernel.module;
+        let site = |(kind, position): &(_, u32)| {
+            let (file, at) = module.sources.locate(Span { start: *position, end: *position });
+            let in_force = self.interface.source_lines.range(..=position).next_back();
+            let source = in_force.and_then(|(_, loc)| *loc).and_then(|(unit, file, line)| {
+                let files = &module.program.units[unit as usize].files;
+                files
+                    .iter()
+                    .find(|(number, _)| *number == file)
+                    .map(|(_, path)| format!("{path}:{line}"))
+            });
+            let text = at.text.trim().chars().take(200).collect();
+            Site {
+                kind: Clone::clone(kind),
+                file: file.to_owned(),
+                line: at.line,
+                column: at.column,
+                text,
+                source,
+            }
+        };
+        Status {
+            sites: self.sites.list().iter().map(site).collect(),
+            records_start: self.records_start(),
+            prints: self.interface.formats.is_some(),
+            formats: self.interface.formats.clone().unwrap_or_default(),
+            detects_cut_loops: self.interface.detects_cut_loops,
+        }
+    }
+
+    fn manifest(self) -> Manifest {
+        let (kernel, status) = (self.kernel, self.status());
+        let Interface { images, collectives, layout, .. } = self.interface;
+        let shape = Shape {
+            block: kernel.block,
+            dynamic_shared: kernel.shape.dynamic_shared.or(layout.assumed_dynamic_shared),
+            images: kernel.shape.images.clone().or(images.assumed.clone()),
+            ..kernel.shape.clone()
+        };
+        Manifest {
+            version: manifest::VERSION,
+            kernel: kernel.syntax.name.text.to_string(),
+            entry_point: ENTRY_POINT.to_owned(),
+            address_bits: kernel.pointer.bits(),
+            options: Options { memory: kernel.memory_mode(), ..kernel.options.clone() },
+            features: self.w.features.into_keys().collect(),
+            assumptions: Assumptions {
+                shape,
+                subgroup_size: collectives.subgroup_size,
+                arithmetic: kernel.target.arithmetic,
+                faults: kernel.target.faults,
+            },
+            scheme: collectives.scheme.clone(),
+            workgroup: Workgroup {
+                multiple_of: collectives.subgroup_size.unwrap_or(1),
+                required_block: kernel.required_block(),
+                max_threads: kernel.declared_max_threads(),
+            },
+            specialization: self.inputs.specialization(),
+            bindings: self.bindings.list,
+            push_constant_bytes: self.inputs.push_constant_bytes(kernel),
+            arguments: manifest::Arguments {
+                size: kernel.argument_bytes(),
+                push_constant_offset: self.inputs.arguments_offset,
+                parameters: kernel.parameters.clone(),
+            },
+            hidden_inputs: self.inputs.hidden,
+            memory: layout.memory.clone(),
+            status,
+            variables: kernel.module.variables().clone(),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Parsed and linked PTX, from which kernels are translated.
+
+pub(crate) mod layout;
+mod program;
+mod types;
+mod variables;
+
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::program::{ItemId, Program};
+pub(crate) use self::types::{Kind, Type};
+use self::variables::Globals;
+
+use crate::front::syntax;
+use crate::front::syntax::ast::{Item, Text};
+use crate::manifest::Variables;
+use crate::source::SourceMap;
+use crate::{Error, Problem, Source};
+
+/// One or more translation units, parsed and linked.
+#[derive(Debug)]
+pub(crate) struct Linked {
+    name: String,
+    pub(crate) sources: SourceMap,
+    pub(crate) program: Program,
+    pub(crate) globals: Globals,
+    kernels: Vec<ItemId>,
+    kernels_by_name: FxHashMap<Text, ItemId>,
+}
+
+impl Linked {
+    /// Parses the sources, and links them together.
+    pub(crate) fn new(sources: impl IntoIterator<Item = Source>) -> Result<Self, Error> {
+        let mut map = SourceMap::default();
+        let mut units: Vec<syntax::ast::Unit> = Vec::new();
+        let mut first_name = None;
+        for source in sources {
+            let (name, base) = (source.name.clone(), map.end());
+            if u64::from(base) + source.text.len() as u64 > crate::limits::TEXT_BYTES {
+                return Err(Error::new(
+                    &name,
+                    None,
+                    Problem::too_large("the size in bytes of the PTX", crate::limits::TEXT_BYTES),
+                ));
+            }
+            let unit = syntax::parse(&source.text, base);
+            map.add(source);
+            let unit = unit.map_err(|diagnostic| map.error(diagnostic))?;
+            if units.first().is_some_and(|first| first.address_size != unit.address_size) {
+                let problem = Problem::invalid(
+                    "its `.address_size` differs from that of the files before it",
+                );
+                return Err(Error::new(&name, None, problem));
+            }
+            units.push(unit);
+            first_name.get_or_insert(name);
+        }
+        let program = Program::link(units).map_err(|diagnostic| map.error(diagnostic))?;
+        let globals = Globals::lay_out(&program).map_err(|diagnostic| map.error(diagnostic))?;
+        let (mut kernels, mut kernels_by_name) = (Vec::new(), FxHashMap::default());
+        for (id, item) in program.items() {
+            if let Item::Function(function) = item
+                && function.is_kernel
+                && function.body.is_some()
+                && *kernels_by_name.entry(function.name.text.clone()).or_insert(id) == id
+            {
+                kernels.push(id);
+            }
+        }
+        Ok(Self {
+            name: first_name.unwrap_or_default(),
+            sources: map,
+            program,
+            globals,
+            kernels,
+            kernels_by_name,
+        })
+    }
+
+    /// The names of the kernels, in the order of their definitions.
+    pub(crate) fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.kernels.iter().map(|&id| &*self.program.function(id).name.text)
+    }
+
+    /// Bits in a pointer: 32 or 64.
+    pub(crate) fn address_bits(&self) -> u32 {
+        self.program.units.first().map_or(64, |unit| unit.address_size)
+    }
+
+    /// The layout of the `.global` and `.const` variables.
+    pub(crate) fn variables(&self) -> &Variables {
+        &self.globals.layout
+    }
+
+    /// The kernel of this name.
+    pub(crate) fn kernel(&self, name: &str) -> Result<ItemId, Error> {
+        let missing = || {
+            Error::new(&self.name, None, Problem::invalid(format!("there is no kernel `{name}`")))
+        };
+        self.kernels_by_name.get(name).copied().ok_or_else(missing)
+    }
+}

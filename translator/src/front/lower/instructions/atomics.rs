@@ -1,0 +1,100 @@
+//! `atom`, `red`, and fences.
+
+use super::memory::ordering;
+use crate::front::lower::{Fit, Inst, Kind, Lowering, Row, Type, row};
+use crate::ir::numbers::Routine;
+use crate::ir::{Access, AtomicOp, Build, Combine, Op, Order, Scope, Space, Ty};
+
+/// The rows for `atom` and for `red`, which has no result, with these operations and types.
+macro_rules! both {
+    ($($form:literal),*; $($other:expr),* $(,)?) => {&[
+        $(
+            row("atom", concat!("[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] ", $form), 3, atomic).up_to(4),
+            row("red", concat!("[relaxed|release] [$scope] [global|$shared] [L2::cache_hint] ", $form), 2, atomic).up_to(3),
+        )*
+        $($other),*
+    ]};
+}
+
+pub(super) const ROWS: &[Row] = both![
+    "and|or|xor b32|b64",
+    "add|min|max u32|s32|u64|s64",
+    "inc|dec u32",
+    "add [v2|v4] f32",
+    "add f64",
+    "add|min|max noftz [v2|v4|v8] f16|bf16|f16x2|bf16x2";
+    row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] exch b32|b64", 3, atomic).up_to(4),
+    row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] cas b16|b32|b64", 4, atomic),
+    row("membar", "cta|gl|sys", 0, fence),
+    row("fence", "[sc|acq_rel|acquire|release] [sync_restrict::shared::cta|sync_restrict::shared::cluster] [mbarrier_init] $scope", 0, fence),
+    row("fence", "proxy alias|async|async::generic [acquire|release] [global|$shared|sync_restrict::shared::cta|sync_restrict::shared::cluster] [cluster]", 0, proxy_fence),
+    row("membar", "proxy alias", 0, proxy_fence),
+];
+
+/// The operation that an instruction's modifiers name, on memory in `space`.
+pub(super) fn operation(inst: &Inst, ty: Type, space: Space) -> AtomicOp {
+    if ty.kind == Kind::Float {
+        let element = ty.name.trim_end_matches("x2");
+        let routine = match inst.has("add") {
+            // Only f32 flushes denormals, and only in global memory.
+            true => Routine::atomic_add(element, ty == Type::F32 && space != Space::Shared),
+            false => Routine::atomic_min_max(element, inst.has("max")),
+        };
+        return AtomicOp::Number { routine, packed: element != ty.name };
+    }
+    let (min, max) = if ty.is_signed() {
+        (Combine::MinS, Combine::MaxS)
+    } else {
+        (Combine::MinU, Combine::MaxU)
+    };
+    let combinations = [
+        ("add", Combine::Add),
+        ("and", Combine::And),
+        ("or", Combine::Or),
+        ("xor", Combine::Xor),
+        ("min", min),
+        ("max", max),
+    ];
+    let others = [
+        ("cas", AtomicOp::CompareSwap),
+        ("inc", AtomicOp::Increment),
+        ("dec", AtomicOp::Decrement),
+    ];
+    inst.choose(&combinations)
+        .map(AtomicOp::Combine)
+        .or(inst.choose(&others))
+        .unwrap_or(AtomicOp::Swap)
+}
+
+/// Each element of a vector is an atomic operation of its own.
+fn atomic(l: &mut Lowering, inst: &Inst) {
+    let (ty, first) = (inst.ty(), usize::from(inst.opcode() == "atom"));
+    let (space, start) = l.address(&inst.operands[first], l.space_of(inst));
+    let (order, scope) = ordering(inst, Order::Relaxed);
+    let access = Access::of(space, ty.bytes() as u8).ordered(order, scope);
+    let op = Op::Atomic(access, operation(inst, ty, space));
+    let replacement = inst.has("cas").then(|| l.source(inst, 3, ty));
+    let mut olds = Vec::new();
+    for (index, operand) in
+        (0..).zip(l.read_vector(&inst.operands[first + 1], ty, inst.lanes(), Fit::Exact))
+    {
+        let address = l.add(start, index * u64::from(ty.bytes()));
+        let operands: Vec<_> = std::iter::once(operand).chain(replacement).collect();
+        olds.extend(l.memory(op, address, &operands));
+    }
+    if first == 1 {
+        l.write_vector(&inst.operands[0], ty, Fit::Exact, &olds);
+    }
+}
+
+fn fence(l: &mut Lowering, inst: &Inst) {
+    let (_, scope) = ordering(inst, Order::AcquireRelease);
+    l.push(Op::Fence(scope), Ty::Unit, &[]);
+}
+
+/// Asynchronous copies are ordinary accesses here, so only aliases need ordering.
+fn proxy_fence(l: &mut Lowering, inst: &Inst) {
+    if inst.has("alias") {
+        l.push(Op::Fence(Scope::Device), Ty::Unit, &[]);
+    }
+}

@@ -1,0 +1,58 @@
+//! `bar` and `barrier`.
+
+use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::syntax::ast::Operand;
+use crate::ir::{BarrierKind, Build, Collective, Op, Ty, Value};
+
+pub(super) const ROWS: &[Row] = &[
+    row("bar", "[cta] sync", 1, synchronize).up_to(2),
+    row("bar", "[cta] arrive", 2, synchronize),
+    row("bar", "[cta] red popc u32", 3, reduce).up_to(4),
+    row("bar", "[cta] red and|or pred", 3, reduce).up_to(4),
+    row("barrier", "[cta] sync [aligned]", 1, synchronize).up_to(2),
+    row("barrier", "[cta] arrive [aligned]", 2, synchronize),
+    row("barrier", "[cta] red popc [aligned] u32", 3, reduce).up_to(4),
+    row("barrier", "[cta] red and|or [aligned] pred", 3, reduce).up_to(4),
+    // The cluster is this block, so its threads can as well arrive when they come to wait.
+    row("barrier", "cluster arrive [release|relaxed] [aligned]", 0, |_, _| {}),
+    row("barrier", "cluster wait [acquire] [aligned]", 0, |l, _| {
+        let args = [l.word(CLUSTER_BARRIER), l.word(0)];
+        l.push(Op::Collective(Collective::Barrier(BarrierKind::Sync)), Ty::Unit, &args);
+    }),
+];
+
+/// PTX numbers a block's own barriers from 0 to 15.
+const CLUSTER_BARRIER: u32 = 16;
+
+/// The barrier's number, and the thread count: 0 for the whole block.
+fn number_and_count(l: &mut Lowering, operands: &[Operand]) -> [Value; 2] {
+    let number = l.read(&operands[0], Type::U32);
+    if l.as_constant(number).is_some_and(|number| number >= CLUSTER_BARRIER.into()) {
+        l.invalid("a barrier's number is from 0 to 15", operands[0].span);
+    }
+    let count = match operands.get(1) {
+        Some(count) => l.read(count, Type::U32),
+        None => l.word(0),
+    };
+    [l.and(number, 15), count]
+}
+
+fn synchronize(l: &mut Lowering, inst: &Inst) {
+    let args = number_and_count(l, inst.operands);
+    let kind = if inst.has("arrive") { BarrierKind::Arrive } else { BarrierKind::Sync };
+    l.push(Op::Collective(Collective::Barrier(kind)), Ty::Unit, &args);
+}
+
+fn reduce(l: &mut Lowering, inst: &Inst) {
+    let last = inst.operands.len() - 1;
+    let [number, count] = number_and_count(l, &inst.operands[1..last]);
+    let truth = l.source(inst, last, Type::PRED);
+    let kind = if inst.has("popc") { BarrierKind::Count } else { BarrierKind::Any };
+    // All are true when none is false.
+    let flip = |l: &mut Lowering, value| if inst.has("and") { l.not(value) } else { value };
+    let truth = flip(l, truth);
+    let result =
+        l.push(Op::Collective(Collective::Barrier(kind)), inst.ty().ty(), &[number, count, truth]);
+    let result = flip(l, result);
+    l.define(inst, inst.ty(), result);
+}

@@ -1,0 +1,128 @@
+//! `mbarrier`, as two words of shared memory.
+//!
+//! The first is the sum of the pending arrivals, shifted above a 20-bit field, and the pending
+//! bytes: it is zero just when both are. The thread that makes it zero starts the next phase. The
+//! second has the expected arrivals, shifted in the same way, and the phase's parity in bit 0.
+//! A state token has the parity in its low word, and the pending count in its high word.
+
+use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::syntax::ast::Operand;
+use crate::ir::{Access, AtomicOp, Build, Builder, Combine, Order, Scope, Space, Ty, Value};
+
+pub(super) const ROWS: &[Row] = &[
+    row("mbarrier", "init [shared|shared::cta] b64", 2, initialize),
+    row("mbarrier", "inval [shared|shared::cta] b64", 1, |_, _| {}),
+    row("mbarrier", "expect_tx|complete_tx [relaxed] [cta|cluster] [$shared] b64", 2, count_bytes),
+    row(
+        "mbarrier",
+        "arrive|arrive_drop [expect_tx|noComplete] [release|relaxed] [cta|cluster] [$shared] b64",
+        2,
+        arrive,
+    )
+    .up_to(3),
+    row(
+        "mbarrier",
+        "test_wait|try_wait [parity] [acquire|relaxed] [cta|cluster] [shared|shared::cta] b64",
+        3,
+        test,
+    )
+    .up_to(4),
+    row("mbarrier", "pending_count b64", 2, |l, inst| {
+        let state = l.source(inst, 1, Type::B64);
+        let pending = l.high(state);
+        l.define(inst, Type::U32, pending);
+    }),
+];
+
+const COUNT_SHIFT: u64 = 20;
+const MAX_COUNT: u64 = (1 << (32 - COUNT_SHIFT)) - 1;
+
+/// The shared addresses of the two words.
+#[derive(Clone, Copy)]
+pub(super) struct Barrier {
+    pending: Value,
+    phase: Value,
+}
+
+fn access(order: Order) -> Access {
+    Access::of(Space::Shared, 4).ordered(order, Scope::Block)
+}
+
+impl Barrier {
+    pub(super) fn at(l: &mut Lowering, operand: &Operand, space: Space) -> Self {
+        let pending = l.shared_address(operand, space);
+        Self { pending, phase: l.add(pending, 4) }
+    }
+
+    /// Takes arrivals and bytes off what is pending, and gives the arrivals that were.
+    pub(super) fn retire(self, b: &mut Builder, arrivals: Value, bytes: Value) -> Value {
+        let arrivals = b.shl(arrivals, COUNT_SHIFT);
+        let amount = b.add(arrivals, bytes);
+        let less = b.neg(amount);
+        let before = b.atomic(
+            access(Order::AcquireRelease),
+            AtomicOp::Combine(Combine::Add),
+            self.pending,
+            less,
+        );
+        let completes = b.eq(before, amount);
+        b.when(completes, |b| {
+            let phase = b.load(access(Order::Relaxed), self.phase)[0];
+            let (expected, parity) = (b.and(phase, !1), b.word(1));
+            b.atomic(
+                access(Order::Relaxed),
+                AtomicOp::Combine(Combine::Add),
+                self.pending,
+                expected,
+            );
+            b.atomic(access(Order::Release), AtomicOp::Combine(Combine::Xor), self.phase, parity);
+        });
+        b.shr_u(before, COUNT_SHIFT)
+    }
+}
+
+fn initialize(l: &mut Lowering, inst: &Inst) {
+    let barrier = Barrier::at(l, &inst.operands[0], l.space_of(inst));
+    let count = l.source(inst, 1, Type::U32);
+    let too_many = l.gt_u(count, MAX_COUNT);
+    l.trap_if(too_many);
+    let expected = l.shl(count, COUNT_SHIFT);
+    for word in [barrier.pending, barrier.phase] {
+        l.store(access(Order::Relaxed), word, &[expected]);
+    }
+}
+
+fn count_bytes(l: &mut Lowering, inst: &Inst) {
+    let barrier = Barrier::at(l, &inst.operands[0], l.space_of(inst));
+    let (bytes, none) = (l.source(inst, 1, Type::U32), l.word(0));
+    let retired = if inst.has("expect_tx") { l.neg(bytes) } else { bytes };
+    barrier.retire(l, none, retired);
+}
+
+fn arrive(l: &mut Lowering, inst: &Inst) {
+    let barrier = Barrier::at(l, &inst.operands[1], l.space_of(inst));
+    let (one, none) = (l.word(1), l.word(0));
+    let (arrivals, bytes) = match inst.operands.get(2).map(|operand| l.read(operand, Type::U32)) {
+        Some(expected) if inst.has("expect_tx") => (one, l.neg(expected)),
+        count => (count.unwrap_or(one), none),
+    };
+    // The phase cannot end before this arrival, so it may be read first.
+    let dropped = if inst.has("arrive_drop") { l.shl(arrivals, COUNT_SHIFT) } else { none };
+    let less = l.neg(dropped);
+    let phase =
+        l.atomic(access(Order::Relaxed), AtomicOp::Combine(Combine::Add), barrier.phase, less);
+    let (parity, pending) = (l.and(phase, 1), barrier.retire(l, arrivals, bytes));
+    let state = l.pack(parity, pending);
+    l.define(inst, Type::B64, state);
+}
+
+fn test(l: &mut Lowering, inst: &Inst) {
+    let barrier = Barrier::at(l, &inst.operands[1], l.space_of(inst));
+    let awaited = l.source(inst, 2, if inst.has("parity") { Type::U32 } else { Type::B64 });
+    let awaited = l.resize(awaited, Ty::B32);
+    let phase = l.load(access(Order::Acquire), barrier.phase)[0];
+    let difference = l.xor(phase, awaited);
+    let parity_differs = l.and(difference, 1);
+    let is_complete = l.ne(parity_differs, 0);
+    l.define(inst, Type::PRED, is_complete);
+}

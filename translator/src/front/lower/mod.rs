@@ -1,0 +1,193 @@
+//! From the syntax tree to the IR: one function for a kernel and all that it calls.
+//!
+//! Registers become variables, which `optimize` turns into values. An instruction's meaning reads
+//! its operands through [`Lowering`], which checks them. A bad operand is recorded and read as an
+//! undefined value, so that one pass finds every refusal.
+
+mod addresses;
+mod body;
+mod call_graph;
+mod calls;
+mod instructions;
+#[cfg(test)]
+mod manual;
+mod operands;
+mod scope;
+mod special;
+mod stack;
+mod system;
+mod table;
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+
+use self::body::Frame;
+use self::calls::Calls;
+pub(crate) use self::operands::Fit;
+pub(crate) use self::scope::{Binding, Home};
+use self::stack::Stack;
+pub(crate) use self::table::{Inst, Row, row};
+use crate::Problem;
+use crate::error::{Diagnostic, Span};
+use crate::front::kernel::{Kernel, extents};
+pub(crate) use crate::front::link::{Kind, Type};
+use crate::front::references::References;
+use crate::front::syntax::ast::Unit;
+use crate::ir::{Block, Build, Builder, Function, Id, Slot, Ty, Value, Var};
+use crate::manifest::status::SiteKind;
+
+/// The state of lowering. It dereferences to the IR's builder.
+pub(crate) struct Lowering<'a, 'kernel> {
+    b: Builder,
+    pub(crate) kernel: &'kernel Kernel<'a>,
+    frame: Frame<'a>,
+    calls: Calls,
+    stack: Stack,
+    carry: Var,
+    /// Counts the reads of a clock, where the device has none.
+    ticks: Var,
+    /// What each variable is known to hold, if the entry is of this epoch.
+    held: Vec<Option<(u32, Value)>>,
+    /// Changes at each place that can be reached from elsewhere.
+    epoch: u32,
+    is_guarded: bool,
+    /// The index of each shared variable, and the slot of each of the module's local ones, by where
+    /// it is declared.
+    shared: rustc_hash::FxHashMap<u32, u32>,
+    module_locals: rustc_hash::FxHashMap<u32, Slot>,
+    references: References,
+    source_lines: SourceLines,
+    refusals: Vec<Diagnostic>,
+}
+
+/// The unit, file and line of the `.loc` in force from each position on.
+pub(crate) type SourceLines = BTreeMap<u32, Option<(u32, u32, u32)>>;
+
+/// What lowering gives.
+pub(crate) struct Lowered {
+    pub(crate) function: Function,
+    pub(crate) references: References,
+    pub(crate) source_lines: SourceLines,
+}
+
+/// The kernel's IR, or all its refusals in the order of the text.
+pub(crate) fn lower(kernel: &Kernel) -> Result<Lowered, Vec<Diagnostic>> {
+    let mut b = Builder::new();
+    let (carry, ticks) = (b.add_var(Ty::Bool), b.add_var(Ty::B64));
+    let start = b.add_block();
+    let mut l = Lowering {
+        stack: Stack::new(&mut b),
+        b,
+        frame: Frame::new(kernel.id),
+        calls: Calls::new(kernel, start),
+        kernel,
+        carry,
+        ticks,
+        held: Vec::new(),
+        epoch: 0,
+        is_guarded: false,
+        shared: Default::default(),
+        module_locals: Default::default(),
+        references: References::default(),
+        source_lines: SourceLines::new(),
+        refusals: Vec::new(),
+    };
+    if extents(l.kernel.syntax, "reqnctapercluster").is_some_and(|blocks| blocks != [1; 3]) {
+        let problem =
+            Problem::unsupported(".reqnctapercluster", Some(instructions::COMPILE_FOR_SM_80));
+        l.refuse(problem, l.kernel.syntax.name.span);
+    }
+    l.lower_functions();
+    l.enter(Block::entry());
+    let (no, zero) = (l.boolean(false), l.constant(Ty::B64, 0));
+    l.set(carry, no);
+    l.set(ticks, zero);
+    l.start_stack();
+    l.jump(start, &[]);
+
+    let Lowering { b, references, source_lines, mut refusals, .. } = l;
+    refusals.sort_by_key(|refusal| refusal.span.start);
+    refusals.dedup_by_key(|refusal| refusal.span.start);
+    if refusals.is_empty() {
+        Ok(Lowered { function: b.function, references, source_lines })
+    } else {
+        Err(refusals)
+    }
+}
+
+impl Deref for Lowering<'_, '_> {
+    type Target = Builder;
+
+    fn deref(&self) -> &Builder {
+        &self.b
+    }
+}
+
+impl DerefMut for Lowering<'_, '_> {
+    fn deref_mut(&mut self) -> &mut Builder {
+        &mut self.b
+    }
+}
+
+impl<'a> Lowering<'a, '_> {
+    /// The translation unit of the current instruction.
+    pub(crate) fn unit(&self) -> &'a Unit {
+        &self.kernel.module.program.units[self.frame.function.unit as usize]
+    }
+
+    /// The number in the unit's target: 90 for `sm_90a`.
+    pub(crate) fn arch(&self) -> u32 {
+        self.unit().arch().unwrap_or(0)
+    }
+
+    pub(crate) fn refuse(&mut self, problem: Problem, span: Span) {
+        self.refusals.push(problem.at(span));
+    }
+
+    pub(crate) fn invalid(&mut self, message: impl Into<String>, span: Span) {
+        self.refuse(Problem::invalid(message), span);
+    }
+
+    /// Reports a trap at this instruction, and ends the thread, if `condition` holds.
+    pub(crate) fn trap_if(&mut self, condition: Value) {
+        self.fault_if(condition, SiteKind::Trap, &[]);
+    }
+
+    /// `CC.CF`, a `Bool`.
+    pub(crate) fn carry(&mut self) -> Value {
+        self.fetch(self.carry)
+    }
+
+    pub(crate) fn set_carry(&mut self, carry: Value) {
+        self.assign(self.carry, carry);
+    }
+
+    /// Moves to a block where nothing is known of the variables.
+    fn enter(&mut self, block: Block) {
+        self.switch_to(block);
+        self.epoch += 1;
+    }
+
+    /// Reads a variable. Knowing its value at once lets instructions fold their constant operands.
+    fn fetch(&mut self, var: Var) -> Value {
+        match self.held.get(var.index()) {
+            Some(&Some((epoch, value))) if epoch == self.epoch => value,
+            _ => {
+                let value = self.get(var);
+                self.frame.carried.insert(var);
+                self.hold(var, value);
+                value
+            }
+        }
+    }
+
+    fn assign(&mut self, var: Var, value: Value) {
+        self.set(var, value);
+        self.hold(var, value);
+    }
+
+    fn hold(&mut self, var: Var, value: Value) {
+        self.held.resize(self.held.len().max(var.index() + 1), None);
+        self.held[var.index()] = (!self.is_guarded).then_some((self.epoch, value));
+    }
+}

@@ -1,0 +1,209 @@
+//! Float operations that give the ISA's bits on any Vulkan device.
+//!
+//! Vulkan promises correctly rounded sums, products and conversions to nearest, and little else:
+//! a device may flush denormals, round a multiply-add twice, and be a few ulp off in a division. A
+//! [`Routine`] is written once, over [`Build`], and uses no more of the device than [`Device`]
+//! vouches for. The same code is emitted as IR, and runs on the host to fold constants.
+//!
+//! No routine has a loop. Which NaN a routine gives is left open, unless its documentation says.
+
+mod approximate;
+mod arithmetic;
+mod compare;
+mod convert;
+mod denormal;
+mod device;
+
+mod format;
+mod host;
+mod pair;
+mod round;
+pub(crate) mod runs;
+mod scaled;
+#[cfg(test)]
+mod tests;
+mod whole;
+
+use smallvec::SmallVec;
+
+pub(crate) use self::approximate::Approximation;
+pub(crate) use self::arithmetic::Arithmetic;
+use self::arithmetic::Calculation;
+pub(crate) use self::compare::Relation;
+pub(crate) use self::device::Device;
+
+pub(crate) use self::format::{Format, Integer};
+pub(crate) use self::round::Rounding;
+use crate::ir::{Build, Ty};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operation {
+    /// f16 and bf16 round to nearest only.
+    Arithmetic(Arithmetic),
+    /// An f32 multiply-add to nearest, whose factors came from f16 or a narrower format.
+    AddShortProduct,
+    Approximate(Approximation),
+    Negate,
+    /// An f64 NaN is left as it is.
+    Abs,
+    Compare(Relation),
+    /// -0 is less than +0, and a number beats NaN.
+    Extremum {
+        max: bool,
+    },
+    /// To a whole number in the same format.
+    Whole,
+    /// With `finite`, whatever is too large gives the largest number.
+    Convert {
+        to: Format,
+        finite: bool,
+    },
+    ToInteger(Integer),
+    FromInteger(Integer),
+    /// An f32 to a ue8m0, up or toward zero.
+    ToScale {
+        finite: bool,
+    },
+    /// A ue8m0 to bf16.
+    FromScale,
+}
+
+/// A whole float operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Routine {
+    pub(crate) operation: Operation,
+    /// That of the operands; for a conversion from an integer or a scale, that of the result.
+    pub(crate) format: Format,
+    pub(crate) rounding: Rounding,
+    /// `.ftz`: denormal operands become zero, as does a result that is denormal once rounded. In a
+    /// conversion it applies to f32 alone.
+    pub(crate) flush: bool,
+}
+
+impl Routine {
+    /// Rounds to nearest, and keeps denormals.
+    pub(crate) const fn new(operation: Operation, format: Format) -> Self {
+        Self { operation, format, rounding: Rounding::Nearest, flush: false }
+    }
+
+    pub(crate) const fn arithmetic(op: Arithmetic, format: Format) -> Self {
+        Self::new(Operation::Arithmetic(op), format)
+    }
+
+    pub(crate) const fn convert(from: Format, to: Format) -> Self {
+        Self::new(Operation::Convert { to, finite: false }, from)
+    }
+
+    pub(crate) const fn multiply_add_f64() -> Self {
+        Self::arithmetic(Arithmetic::Fma, Format::F64)
+    }
+
+    /// The sum that `atom.add` stores, for a PTX float type.
+    pub(crate) fn atomic_add(ty: &str, flush: bool) -> Self {
+        Self { flush, ..Self::arithmetic(Arithmetic::Add, atomic_format(ty)) }
+    }
+
+    pub(crate) fn atomic_min_max(ty: &str, max: bool) -> Self {
+        Self::new(Operation::Extremum { max }, atomic_format(ty))
+    }
+
+    pub(crate) fn result_ty(self) -> Ty {
+        match self.operation {
+            Operation::Compare(_) => Ty::Bool,
+            Operation::Convert { to, .. } => to.ty(),
+            Operation::ToInteger(to) => to.ty(),
+            _ => self.format.ty(),
+        }
+    }
+
+    fn operand_ty(self) -> Ty {
+        match self.operation {
+            Operation::FromInteger(from) => from.ty(),
+            _ => self.format.ty(),
+        }
+    }
+
+    /// The exact result on constants, unless it might differ from one host to the next.
+    pub(crate) fn fold(self, operands: &[u64]) -> Option<u64> {
+        let mut host = host::Host::default();
+        let operands: SmallVec<[_; 3]> =
+            operands.iter().map(|&bits| host.constant(self.operand_ty(), bits)).collect();
+        let result = self.build(&mut host, &Device::EXACT, &operands);
+        (!host.is_doubtful).then_some(result.bits)
+    }
+
+    pub(crate) fn build<B: Build>(
+        self,
+        b: &mut B,
+        device: &Device,
+        operands: &[B::Value],
+    ) -> B::Value {
+        if !self.flush || device.fast {
+            return self.compute(b, device, operands);
+        }
+        let single = self.format == Format::F32;
+        let (of_operands, of_result) = match self.operation {
+            Operation::Arithmetic(_) | Operation::Approximate(_) => (true, Some(self.format)),
+            Operation::Negate
+            | Operation::Abs
+            | Operation::Compare(_)
+            | Operation::Extremum { .. } => (true, None),
+            Operation::Convert { to, .. } => (single, Some(to).filter(|&to| to == Format::F32)),
+            Operation::Whole | Operation::ToInteger(_) => (single, None),
+            _ => (false, None),
+        };
+        let operands: SmallVec<[_; 3]> = operands
+            .iter()
+            .map(|&x| if of_operands { self.format.flush(b, x) } else { x })
+            .collect();
+        let device =
+            if of_operands && of_result.is_none() { device.ignoring_denormals() } else { *device };
+        let result = self.compute(b, &device, &operands);
+        of_result.map_or(result, |format| format.flush(b, result))
+    }
+
+    fn compute<B: Build>(self, b: &mut B, device: &Device, operands: &[B::Value]) -> B::Value {
+        let Self { format, rounding, flush: flushed, .. } = self;
+        let x = operands[0];
+        match self.operation {
+            Operation::Arithmetic(op) => {
+                Calculation { device: *device, op, format, rounding, flushed }.build(b, operands)
+            }
+            Operation::AddShortProduct => {
+                arithmetic::add_short_product(b, device, [x, operands[1], operands[2]])
+            }
+            Operation::Approximate(function) => {
+                function.build(b, device, format, flushed, operands)
+            }
+            Operation::Negate => format.negate(b, x),
+            Operation::Abs if format == Format::F64 && !device.fast => {
+                let (is_nan, magnitude) = (format.is_nan(b, x), format.magnitude(b, x));
+                b.select(is_nan, x, magnitude)
+            }
+            Operation::Abs => format.magnitude(b, x),
+            Operation::Compare(relation) => {
+                compare::holds(b, device, format, relation, [x, operands[1]])
+            }
+            Operation::Extremum { max } => {
+                compare::extremum(b, device, format, max, [x, operands[1]])
+            }
+            Operation::Whole => whole::round(b, device, format, x, rounding),
+            Operation::Convert { to, finite } => {
+                convert::Conversion { from: format, to, rounding, finite }
+                    .build(b, device, operands)
+            }
+            Operation::ToInteger(to) => whole::to_integer(b, device, format, x, rounding, to),
+            Operation::FromInteger(from) => {
+                whole::from_integer(b, device, from, x, rounding, format)
+            }
+            Operation::ToScale { finite } => {
+                convert::to_scale(b, x, rounding == Rounding::Up, finite)
+            }
+            Operation::FromScale => convert::from_scale(b, x),
+        }
+    }
+}
+
+fn atomic_format(ty: &str) -> Format {
+    Format::named(ty).expect("the instruction's row admits float types only")
+}

@@ -1,0 +1,84 @@
+//! The way in: parsed and linked PTX, from which kernels are translated.
+
+use crate::front::link::{Linked, layout};
+use crate::front::{Kernel, lower};
+use crate::manifest::status::Site;
+use crate::manifest::{Parameter, Variables};
+use crate::{Error, Location, Options, Shape, Source, Target, Translation, pipeline};
+
+/// One or more translation units, parsed and linked.
+#[derive(Debug)]
+pub struct Module(pub(crate) Linked);
+
+impl Module {
+    /// Parses the sources, and links them together.
+    pub fn link(sources: impl IntoIterator<Item = Source>) -> Result<Self, Error> {
+        Linked::new(sources).map(Self)
+    }
+
+    /// The names of the kernels, in the order of their definitions.
+    pub fn kernels(&self) -> impl Iterator<Item = &str> {
+        self.0.kernels()
+    }
+
+    /// Bits in a pointer: 32 or 64.
+    pub fn address_bits(&self) -> u32 {
+        self.0.address_bits()
+    }
+
+    /// The layout of the `.global` and `.const` variables.
+    pub fn variables(&self) -> &Variables {
+        self.0.variables()
+    }
+
+    /// A kernel's parameters, whether or not it can be translated.
+    pub fn parameters(&self, kernel: &str) -> Result<Vec<Parameter>, Error> {
+        layout::parameters(self.0.program.function(self.0.kernel(kernel)?))
+            .map_err(|diagnostic| self.0.sources.error(diagnostic))
+    }
+
+    /// The place in this module's PTX of a site from one of its manifests.
+    pub fn locate(&self, site: &Site) -> Option<Location> {
+        self.0.sources.locate_site(site)
+    }
+
+    /// Every instruction of a kernel and its callees that is refused, not only the first.
+    pub fn refusals(&self, kernel: &str) -> Vec<Error> {
+        let (options, target, shape) = Default::default();
+        match Kernel::new(&self.0, kernel, &options, &target, &shape)
+            .map(|kernel| lower::lower(&kernel))
+        {
+            Ok(Ok(_)) => Vec::new(),
+            Ok(Err(refusals)) => {
+                refusals.into_iter().map(|diagnostic| self.0.sources.error(diagnostic)).collect()
+            }
+            Err(error) => vec![error],
+        }
+    }
+
+    /// Translates one kernel. The same inputs give the same bytes.
+    pub fn translate(
+        &self,
+        kernel: &str,
+        options: &Options,
+        target: &Target,
+        shape: &Shape,
+    ) -> Result<Translation, Error> {
+        let kernel = Kernel::new(&self.0, kernel, options, target, shape)?;
+        pipeline::translate(&kernel).map_err(|diagnostic| self.0.sources.error(diagnostic))
+    }
+
+    /// The kernel's intermediate form as text, for reading. Its format may change.
+    pub fn intermediate_text(
+        &self,
+        kernel: &str,
+        options: &Options,
+        target: &Target,
+        shape: &Shape,
+    ) -> Result<String, Error> {
+        let kernel = Kernel::new(&self.0, kernel, options, target, shape)?;
+        let (function, _) =
+            pipeline::build_ir(&kernel).map_err(|diagnostic| self.0.sources.error(diagnostic))?;
+        Ok(function.to_string())
+    }
+}

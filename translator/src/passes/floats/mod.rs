@@ -1,0 +1,58 @@
+//! Expands float operations for the target. A small or single one goes in line; each other kind
+//! becomes a function, which its `Op::Number` then calls.
+
+mod runs;
+
+use rustc_hash::FxHashMap;
+use smallvec::smallvec;
+
+use self::runs::check_in_runs;
+use crate::front::Kernel;
+use crate::ir::numbers::{Device, Routine};
+use crate::ir::*;
+use crate::passes::optimize::tidy;
+
+const MAX_INLINE_OPERATIONS: usize = 12;
+
+/// A routine as a function. It takes the parameters of its entry, and gives the variable `result`.
+pub(crate) struct Callee<Body = Function> {
+    pub(crate) routine: Routine,
+    pub(crate) body: Body,
+    pub(crate) result: Var,
+}
+
+pub(crate) fn expand_routines(kernel: &Kernel, function: Function) -> (Function, Vec<Callee>) {
+    let device = Device::new(kernel.target, kernel.options.math);
+    let function = &check_in_runs(function, &device);
+    let mut uses: FxHashMap<Routine, usize> = FxHashMap::default();
+    let mut callees = Vec::new();
+    for (_, inst) in function.placed() {
+        let Op::Number(routine) = inst.op else { continue };
+        let count = uses.entry(routine).or_default();
+        *count += 1;
+        // The way round that fault reaches only the kernel's own function.
+        if *count == 2 && !kernel.target.faults.crashes_joining_words {
+            let callee =
+                build_callee(&device, routine, inst.args.iter().map(|&arg| function[arg].ty));
+            callees.extend(
+                Some(callee).filter(|callee| callee.body.placed().count() > MAX_INLINE_OPERATIONS),
+            );
+        }
+    }
+    let expanded = rewrite(function, |b, old, args| match function[old].op {
+        Op::Number(routine) if callees.iter().all(|callee| callee.routine != routine) => {
+            Some(smallvec![routine.build(b, &device, args)])
+        }
+        _ => None,
+    });
+    (tidy(expanded), callees)
+}
+
+fn build_callee(device: &Device, routine: Routine, operands: impl Iterator<Item = Ty>) -> Callee {
+    let mut b = Builder::new();
+    let operands: Values = operands.map(|ty| b.function.add_param(Block::entry(), ty)).collect();
+    let (value, result) =
+        (routine.build(&mut b, device, &operands), b.add_var(routine.result_ty()));
+    b.set(result, value);
+    Callee { routine, body: b.function, result }
+}

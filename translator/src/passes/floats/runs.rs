@@ -1,0 +1,104 @@
+//! Gathers float operations into runs that share one check for denormals.
+
+use crate::ir::numbers::runs::{Run, Source, floor, native_for};
+use crate::ir::numbers::{Device, Routine};
+use crate::ir::*;
+
+/// A run's operands stay in registers until its end.
+const MAX_STEPS: usize = 32;
+
+/// Gathers the operations of a block into runs. A run ends where anything else needs a result of it.
+struct Gatherer<'a> {
+    b: Builder,
+    device: &'a Device,
+    pending: Vec<(Value, Routine)>,
+}
+
+pub(super) fn check_in_runs(function: Function, device: &Device) -> Function {
+    let blocks: Vec<Block> = function.blocks.ids().collect();
+    let mut gatherer = Gatherer { b: Builder::resume(function), device, pending: Vec::new() };
+    blocks.into_iter().for_each(|block| gatherer.gather(block));
+    gatherer.b.function
+}
+
+impl Gatherer<'_> {
+    fn gather(&mut self, block: Block) {
+        let old = &mut self.b.function.blocks[block];
+        let (insts, end) = (std::mem::take(&mut old.insts), std::mem::take(&mut old.end));
+        self.b.switch_to(block);
+        for value in insts {
+            match self.b.function[value].op {
+                Op::Number(routine) if self.may_join(value, routine) => {
+                    let other_format = self
+                        .pending
+                        .first()
+                        .is_some_and(|(_, first)| first.format != routine.format);
+                    if other_format || self.pending.len() == MAX_STEPS {
+                        self.end_run();
+                    }
+                    self.pending.push((value, routine));
+                }
+                _ => {
+                    if self.b.function[value].args.iter().any(|&arg| self.step_of(arg).is_some()) {
+                        self.end_run();
+                    }
+                    self.b.place(value);
+                }
+            }
+        }
+        self.end_run();
+        self.b.end(end);
+    }
+
+    /// A constant below its floor would fail the check every time.
+    fn may_join(&self, value: Value, routine: Routine) -> bool {
+        let fails = |(operand, &arg)| {
+            let size = self.b.as_constant(arg).map(|bits| bits & !routine.format.sign_bit());
+            size.is_some_and(|size| (1..floor(routine, operand)).contains(&size))
+        };
+        native_for(routine, self.device).is_some()
+            && !self.b.function[value].args.iter().enumerate().any(fails)
+    }
+
+    fn step_of(&self, value: Value) -> Option<usize> {
+        self.pending.iter().position(|&(step, _)| step == value)
+    }
+
+    /// The pending operations as a run, and its inputs.
+    fn describe(&self) -> (Run, Vec<Value>) {
+        let mut inputs = Vec::new();
+        let mut source =
+            |&arg: &Value| match (self.step_of(arg), inputs.iter().position(|&input| input == arg))
+            {
+                (Some(step), _) => Source::Step(step),
+                (_, Some(input)) => Source::Input(input),
+                _ => {
+                    inputs.push(arg);
+                    Source::Input(inputs.len() - 1)
+                }
+            };
+        let step = |&(value, routine): &(Value, Routine)| {
+            (routine, self.b.function[value].args.iter().map(&mut source).collect())
+        };
+        (Run { steps: self.pending.iter().map(step).collect() }, inputs)
+    }
+
+    fn end_run(&mut self) {
+        if self.pending.len() < 2 {
+            return self.pending.drain(..).for_each(|(value, _)| self.b.place(value));
+        }
+        let ((run, inputs), b) = (self.describe(), &mut self.b);
+        b.position = b.function[self.pending[0].0].position;
+        let (attempted, is_right) = run.attempt(b, self.device, &inputs);
+        let results = b.fork(is_right, |b, is_right| match is_right {
+            true => Values::from_slice(&attempted),
+            false => run.evaluate(&inputs, |routine, operands| b.number(routine, operands)).into(),
+        });
+        // Each old instruction becomes a copy, which the next rewrite folds away.
+        for ((value, _), result) in self.pending.drain(..).zip(results) {
+            let inst = &mut b.function.insts[value];
+            (inst.op, inst.args) = (Op::Scalar(Scalar::Or), Values::from_slice(&[result, result]));
+            b.place(value);
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Makes the atomics that Vulkan lacks out of compare-and-swap.
+
+use super::Layout;
+use super::reshape::{Perform, word_and_shift};
+use crate::front::Kernel;
+use crate::ir::numbers::Routine;
+use crate::ir::*;
+use crate::{Feature, MathMode};
+
+/// Gives the old value. `space` is where the memory really lies.
+#[expect(clippy::too_many_arguments, reason = "an access is all of these")]
+pub(super) fn expand_atomic(
+    kernel: &Kernel,
+    layout: &Layout,
+    b: &mut Builder,
+    access: Access,
+    op: AtomicOp,
+    space: Space,
+    address: Value,
+    operands: &[Value],
+    perform: &mut Perform,
+) -> Value {
+    if space == Space::Array(Area::Private) {
+        let old = perform(b, Op::Load(access), address, &[])[0];
+        let new = apply(b, op, old, operands);
+        let new = b.and(new, low_mask(8 * u32::from(access.bytes)));
+        perform(b, Op::Store(access), address, &[new]);
+        return old;
+    }
+    let is_native = match op {
+        _ if access.bytes < 4 => b.boolean(false),
+        AtomicOp::Increment | AtomicOp::Decrement => b.boolean(false),
+        AtomicOp::Number { routine, .. } => {
+            adds_natively(kernel, layout, b, routine, space, operands[0])
+        }
+        _ => b.boolean(true),
+    };
+    let native = if matches!(op, AtomicOp::Number { .. }) { AtomicOp::NativeFloatAdd } else { op };
+    b.fork(is_native, |b, is_native| match is_native {
+        true => perform(b, Op::Atomic(access, native), address, operands),
+        false => smallvec::smallvec![swap_until_done(b, access, op, address, operands, perform)],
+    })[0]
+}
+
+fn swap_until_done(
+    b: &mut Builder,
+    access: Access,
+    op: AtomicOp,
+    address: Value,
+    operands: &[Value],
+    perform: &mut Perform,
+) -> Value {
+    let (bits, whole) =
+        (8 * u32::from(access.bytes), Access { bytes: access.bytes.max(4), ..access });
+    let (address, shift) =
+        if access.bytes < 4 { word_and_shift(b, address) } else { (address, b.word(0)) };
+    let field_of = |b: &mut Builder, word| {
+        let shifted = b.shr_u(word, shift);
+        b.and(shifted, low_mask(bits))
+    };
+    let first = perform(b, Op::Load(Access { order: Order::Relaxed, ..whole }), address, &[])[0];
+    let [seen] = b.repeat([first], |b, [expected]| {
+        let old = field_of(b, expected);
+        let new = apply(b, op, old, operands);
+        let replacement = b.insert_field(expected, shift, bits, new);
+        let seen =
+            perform(b, Op::Atomic(whole, AtomicOp::CompareSwap), address, &[expected, replacement])
+                [0];
+        ([seen], b.ne(seen, expected))
+    });
+    field_of(b, seen)
+}
+
+/// Whether the device's own f32 addition gives the routine's result, with this operand.
+fn adds_natively(
+    kernel: &Kernel,
+    layout: &Layout,
+    b: &mut Builder,
+    routine: Routine,
+    space: Space,
+    operand: Value,
+) -> Value {
+    /// 2^-100. From there up, a denormal cannot change the sum, and the sum cannot be one.
+    const FAR_FROM_DENORMALS: u64 = 27 << 23;
+    let feature = match space {
+        // It needs a view of floats.
+        Space::Array(Area::Shared) if layout.shared.element.is_some() => {
+            return b.boolean(false);
+        }
+        Space::Array(Area::Shared) => Feature::ShaderSharedFloat32AtomicAdd,
+        _ => Feature::ShaderBufferFloat32AtomicAdd,
+    };
+    let [keeps, flushes] = [false, true].map(|flush| routine == Routine::atomic_add("f32", flush));
+    if !(keeps || flushes) || !kernel.target.has(feature) {
+        return b.boolean(false);
+    }
+    if kernel.options.math == MathMode::Fast
+        || (keeps && kernel.target.arithmetic.f32.keeps_denormals)
+    {
+        return b.boolean(true);
+    }
+    let magnitude = b.and(operand, 0x7fff_ffff);
+    b.ge_u(magnitude, FAR_FROM_DENORMALS)
+}
+
+/// The value that an atomic leaves in memory.
+fn apply(b: &mut Builder, op: AtomicOp, old: Value, operands: &[Value]) -> Value {
+    let operand = operands[0];
+    match op {
+        AtomicOp::Combine(combine) => b.scalar(combine.scalar(), &[old, operand]),
+        AtomicOp::Swap => operand,
+        AtomicOp::CompareSwap => {
+            let matches = b.eq(old, operand);
+            b.select(matches, operands[1], old)
+        }
+        AtomicOp::Increment => {
+            let (is_below, next) = (b.lt_u(old, operand), b.add(old, 1));
+            b.select(is_below, next, 0)
+        }
+        // From zero, the step down wraps to the greatest number.
+        AtomicOp::Decrement => {
+            let previous = b.sub(old, 1);
+            b.min_u(previous, operand)
+        }
+        AtomicOp::Number { routine, packed: false } => b.number(routine, &[old, operand]),
+        AtomicOp::Number { routine, packed: true } => {
+            let [low, high] = [0, 16].map(|start| {
+                let halves = [old, operand].map(|both| b.field(both, start, 16));
+                b.number(routine, &halves)
+            });
+            let high = b.shl(high, 16);
+            b.or(low, high)
+        }
+        AtomicOp::NativeFloatAdd => b.native(Native::Add, &[old, operand]),
+    }
+}

@@ -1,0 +1,16 @@
+//! From PTX's state spaces to the arrays that Vulkan has, a pass at a time.
+
+mod arguments;
+mod atomics;
+mod check;
+mod generic;
+mod global;
+
+mod place;
+mod reshape;
+
+pub(crate) use self::arguments::read_arguments;
+pub(crate) use self::check::add_checks;
+pub(crate) use self::generic::resolve_generic;
+pub(crate) use self::global::bind_globals;
+pub(crate) use self::place::{Layout, Workgroup, place_memory};

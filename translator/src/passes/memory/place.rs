@@ -1,0 +1,327 @@
+//! Decides where shared, exchange and local memory lie, and turns every access into one of an array.
+//!
+//! Each has a place of its own on the device if it fits there, and else a part of the block's slice
+//! of the scratch buffer. A resumable kernel keeps all three in scratch, since they must outlast
+//! the dispatch.
+
+use std::collections::BTreeSet;
+
+use smallvec::smallvec;
+
+use super::atomics::expand_atomic;
+use super::global::variable_address;
+use super::reshape::{Elements, Limit, access_array};
+use crate::error::Diagnostic;
+use crate::front::Kernel;
+use crate::ir::*;
+use crate::manifest::Memory;
+use crate::{Feature, Problem};
+
+/// Drivers take long to compile a larger private array, and some crash.
+const MAX_PRIVATE_BYTES: u64 = 2 << 10;
+const MAX_SCRATCH_BYTES: u64 = 1 << 30;
+
+/// Where a block's memory lies: the arrays that the module declares, and the part in scratch.
+pub(crate) struct Layout {
+    pub(crate) shared: Workgroup,
+    pub(crate) exchange: Workgroup,
+    pub(crate) private_words: u32,
+    pub(crate) memory: Memory,
+    /// The dynamic shared bytes that scratch has room for, where the shape does not say.
+    pub(crate) assumed_dynamic_shared: Option<u32>,
+}
+
+/// An array in workgroup memory.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Workgroup {
+    pub(crate) bytes: u32,
+    /// Whether the dynamic shared bytes, a specialization constant, come on top.
+    pub(crate) grows: bool,
+    /// The bytes and the count of its elements. Without them it has a view for each kind of access.
+    pub(crate) element: Option<(u8, u8)>,
+}
+
+#[derive(Clone, Copy)]
+enum Home {
+    Own(Area, Elements),
+    /// At this byte of the block's slice.
+    Scratch(u32),
+}
+
+struct Placement {
+    layout: Layout,
+    shared_offsets: Vec<u32>,
+    slot_offsets: IdMap<Slot, u32>,
+    local_bytes: u32,
+    shared: Home,
+    exchange: Home,
+    local: Home,
+}
+
+/// Places items one after another, and gives their offsets and the end.
+fn lay_out<'a>(items: impl Iterator<Item = Option<&'a Storage>>) -> (Vec<u32>, u64) {
+    let mut end = 0u64;
+    let place = |item: Option<&Storage>| {
+        let Some(item) = item else { return 0 };
+        let offset = end.next_multiple_of(item.align.into());
+        end = offset + u64::from(item.size);
+        offset as u32
+    };
+    (items.map(place).collect(), end)
+}
+
+pub(crate) fn place_memory(
+    kernel: &Kernel,
+    exchange_bytes: u32,
+    function: &Function,
+) -> Result<(Function, Layout), Diagnostic> {
+    let placement = Placement::choose(kernel, exchange_bytes, function)?;
+    let placed = rewrite(function, |b, old, args| match function[old].op {
+        Op::Address(symbol) => Some(smallvec![placement.address(kernel, b, symbol)]),
+        op => placement.access(kernel, b, op, args),
+    });
+    Ok((placed, placement.layout))
+}
+
+/// OpenCL passes dynamic shared memory by pointer, and old compilers do not mark which.
+fn may_use_dynamic_shared(kernel: &Kernel, shared: &SharedMemory) -> bool {
+    shared.dynamic_align.is_some()
+        || shared.variables.is_empty()
+        || kernel
+            .parameters
+            .iter()
+            .any(|parameter| parameter.points_to.as_deref() == Some("shared"))
+}
+
+impl Placement {
+    fn choose(
+        kernel: &Kernel,
+        exchange_bytes: u32,
+        function: &Function,
+    ) -> Result<Self, Diagnostic> {
+        let used: BTreeSet<Slot> = (function.insts.iter())
+            .filter_map(|(_, inst)| {
+                if let Op::Address(Symbol::Slot(slot)) = inst.op { Some(slot) } else { None }
+            })
+            .collect();
+        let (offsets, local_bytes) = lay_out(
+            function.slots.iter().map(|(slot, storage)| used.contains(&slot).then_some(storage)),
+        );
+        let mut slot_offsets = IdMap::default();
+        offsets.into_iter().for_each(|offset| {
+            slot_offsets.push(offset);
+        });
+        let local_bytes = local_bytes.max(1).next_multiple_of(16);
+        let (shared_offsets, static_bytes) = lay_out(function.shared.variables.iter().map(Some));
+        let dynamic_offset =
+            static_bytes.next_multiple_of(function.shared.dynamic_align.unwrap_or(16).into());
+        let shared_bytes = (dynamic_offset + u64::from(kernel.shape.dynamic_shared.unwrap_or(0)))
+            .max(1)
+            .next_multiple_of(16);
+
+        let ops_in = |space| {
+            function
+                .placed()
+                .map(|(_, inst)| inst.op)
+                .filter(move |op| op.access().is_some_and(|access| access.space == space))
+        };
+        let (mut scratch, mut workgroup) = (0u64, 0u64);
+        let mut in_scratch = |bytes: u64| {
+            let start = scratch;
+            scratch = start.saturating_add(bytes).min(2 * MAX_SCRATCH_BYTES).next_multiple_of(16);
+            Home::Scratch(start as u32)
+        };
+        let mut in_workgroup = |area, space, bytes: u64, may_view: bool| {
+            let ops: Vec<Op> = ops_in(space).collect();
+            let bytes = if ops.is_empty() { 0 } else { bytes };
+            let fits = workgroup + bytes <= kernel.target.max_shared_bytes.into()
+                && !kernel.shape.resumable;
+            let elements = Elements::for_workgroup(kernel, &ops, may_view)
+                .filter(|_| fits || ops.is_empty())?;
+            workgroup += bytes;
+            Some((
+                Home::Own(area, elements),
+                Workgroup { bytes: bytes as u32, grows: false, element: elements.fixed() },
+            ))
+        };
+        // A module whose workgroup memory has views can have no other workgroup variable.
+        let exchange = in_workgroup(Area::Exchange, Space::Exchange, exchange_bytes.into(), false);
+        let shared = in_workgroup(Area::Shared, Space::Shared, shared_bytes, exchange_bytes == 0);
+        let is_dynamic = kernel.shape.dynamic_shared.is_none()
+            && may_use_dynamic_shared(kernel, &function.shared);
+        let assumed_dynamic_shared =
+            (shared.is_none() && is_dynamic).then_some(ASSUMED_DYNAMIC_BYTES);
+        let scratch_shared_bytes = shared_bytes + u64::from(assumed_dynamic_shared.unwrap_or(0));
+        let (shared, mut shared_array) =
+            shared.unwrap_or_else(|| (in_scratch(scratch_shared_bytes), Workgroup::default()));
+        let (exchange, exchange_array) =
+            exchange.unwrap_or_else(|| (in_scratch(exchange_bytes.into()), Workgroup::default()));
+        let local = match ops_in(Space::Local).next().is_none()
+            || (local_bytes <= MAX_PRIVATE_BYTES && !kernel.shape.resumable)
+        {
+            true => Home::Own(Area::Private, Elements::Fixed(4, 1)),
+            false => in_scratch(local_bytes.saturating_mul(kernel.max_threads().into())),
+        };
+        if scratch > MAX_SCRATCH_BYTES || dynamic_offset > MAX_SCRATCH_BYTES {
+            return Err(kernel.refuse(
+                Problem::too_large(
+                    "the shared and local memory of a block, in bytes,",
+                    MAX_SCRATCH_BYTES,
+                ),
+                0,
+            ));
+        }
+        shared_array.grows = is_dynamic && shared_array.bytes > 0;
+        let layout = Layout {
+            shared: shared_array,
+            exchange: exchange_array,
+            private_words: local_bytes as u32 / 4,
+            memory: Memory {
+                dynamic_shared_offset: dynamic_offset as u32,
+                workgroup_bytes: workgroup as u32,
+                scratch_bytes: scratch as u32,
+            },
+            assumed_dynamic_shared,
+        };
+        Ok(Self {
+            layout,
+            shared_offsets,
+            slot_offsets,
+            local_bytes: local_bytes as u32,
+            shared,
+            exchange,
+            local,
+        })
+    }
+
+    fn address(&self, kernel: &Kernel, b: &mut Builder, symbol: Symbol) -> Value {
+        variable_address(kernel, b, symbol).unwrap_or_else(|| {
+            b.word(match symbol {
+                Symbol::Shared(index) => self.shared_offsets[index as usize],
+                Symbol::Slot(slot) => self.slot_offsets[slot],
+                Symbol::LocalEnd => self.local_bytes,
+                _ => self.layout.memory.dynamic_shared_offset,
+            })
+        })
+    }
+
+    fn access(&self, kernel: &Kernel, b: &mut Builder, op: Op, args: &[Value]) -> Option<Values> {
+        let access = op.access()?;
+        let buffer = Elements::for_buffer(kernel);
+        let (home, limit) = match access.space {
+            Space::Array(_) => return None,
+            Space::Bytes(area) => (Home::Own(area, buffer), Limit::None),
+            Space::Param => (Home::Own(Area::Arguments, buffer), Limit::None),
+            Space::Exchange => (self.exchange, Limit::None),
+            Space::Local => (self.local, Limit::Bytes(b.word(self.local_bytes))),
+            Space::Shared if matches!(self.shared, Home::Scratch(_)) => (self.shared, Limit::None),
+            Space::Shared => {
+                let mut bytes = b.word(self.layout.shared.bytes);
+                if self.layout.shared.grows {
+                    let dynamic = kernel.dynamic_shared_bytes(b);
+                    bytes = b.add(bytes, dynamic);
+                }
+                (self.shared, Limit::Bytes(bytes))
+            }
+            _ => (Home::Own(Area::Scratch, buffer), Limit::None),
+        };
+        let (space, elements, address, limit) = match home {
+            _ if access.space == Space::Device => (Space::Device, buffer, args[0], limit),
+            Home::Own(area, elements) => (Space::Array(area), elements, args[0], limit),
+            Home::Scratch(offset) => {
+                let mut start = scratch_slice(b, self.layout.memory.scratch_bytes);
+                if access.space == Space::Local {
+                    let thread = kernel.thread_index(b);
+                    let own = b.mul(thread, u64::from(self.local_bytes));
+                    start = b.add(start, own);
+                }
+                let start = b.add(start, u64::from(offset));
+                (Space::Array(Area::Scratch), buffer, b.add(start, args[0]), Limit::None)
+            }
+        };
+        let mut perform = |b: &mut Builder, op: Op, address, operands: &[Value]| {
+            access_array(b, op, space, elements, limit, address, operands)
+        };
+        Some(match op {
+            Op::Atomic(_, kind) => smallvec![expand_atomic(
+                kernel,
+                &self.layout,
+                b,
+                access,
+                kind,
+                space,
+                address,
+                &args[1..],
+                &mut perform
+            )],
+            _ => perform(b, op, address, &args[1..]),
+        })
+    }
+}
+
+/// What dynamic shared memory gets in scratch when the shape does not say: CUDA's most.
+const ASSUMED_DYNAMIC_BYTES: u32 = 227 << 10;
+
+/// The first byte of this workgroup's slice of the scratch buffer.
+fn scratch_slice(b: &mut Builder, slice_bytes: u32) -> Value {
+    let mut index = b.input(Input::WorkgroupId(2));
+    for axis in [1, 0] {
+        let (count, within) =
+            (b.input(Input::WorkgroupCount(axis)), b.input(Input::WorkgroupId(axis)));
+        let whole = b.mul(index, count);
+        index = b.add(whole, within);
+    }
+    b.mul(index, u64::from(slice_bytes))
+}
+
+impl Elements {
+    fn for_buffer(kernel: &Kernel) -> Self {
+        let has = |feature| kernel.target.has(feature);
+        let narrowest = if !has(Feature::StorageBuffer16BitAccess) {
+            4
+        } else if has(Feature::StorageBuffer8BitAccess) {
+            1
+        } else {
+            2
+        };
+        Elements::Any { narrowest }
+    }
+
+    /// The elements that suit these operations, if workgroup memory can serve them.
+    fn for_workgroup(kernel: &Kernel, ops: &[Op], may_view: bool) -> Option<Self> {
+        let has = |feature| kernel.target.has(feature);
+        let accesses = || ops.iter().filter_map(|op| op.access());
+        let is_atomic = |access: Access| access.order != Order::Weak;
+        let has_wide_atomics = accesses().any(|access| is_atomic(access) && access.bytes == 8);
+        if has_wide_atomics && !has(Feature::ShaderSharedInt64Atomics) {
+            return None;
+        }
+        let shapes: BTreeSet<(u8, u8)> =
+            accesses().map(|access| (access.bytes, access.count)).collect();
+        let has_narrow_atomics =
+            ops.iter().any(|op| matches!(op, Op::Atomic(access, _) if access.bytes < 4));
+        let is_storable = |bytes| {
+            bytes >= 4
+                || (!has_narrow_atomics
+                    && has(if bytes == 1 { Feature::ShaderInt8 } else { Feature::ShaderInt16 }))
+        };
+        let can_view = may_view && has(Feature::WorkgroupMemoryExplicitLayout);
+        let adds_floats = ops.iter().any(|op| matches!(op, Op::Atomic(_, AtomicOp::Number { .. })));
+        let is_alike = shapes.len() == 1 && !(can_view && adds_floats);
+        match shapes.first() {
+            Some(&(bytes, count)) if is_alike && is_storable(bytes) => {
+                Some(Elements::Fixed(bytes, count))
+            }
+            Some(_) if can_view => {
+                let has_narrow = has(Feature::WorkgroupMemoryExplicitLayout8BitAccess)
+                    && has(Feature::WorkgroupMemoryExplicitLayout16BitAccess);
+                Some(Elements::Any { narrowest: if has_narrow { 1 } else { 4 } })
+            }
+            _ if has_wide_atomics => None,
+            _ => Some(Elements::Fixed(
+                4,
+                if accesses().any(|access| access.size() == 16) { 4 } else { 1 },
+            )),
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Saves barriers within a block: neighbouring exchanges share one, and one that orders nothing goes.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::ir::{Collective, Function, Op, Scope, Space, Ty, Value, WarpOp};
+
+/// What an exchange posts and reads.
+pub(super) struct Exchange<'a> {
+    pub(super) words: &'a [Value],
+    pub(super) lanes: &'a [Value],
+    pub(super) span: u8,
+}
+
+impl<'a> Exchange<'a> {
+    /// `operands` are those after the mask.
+    pub(super) fn new(op: Op, operands: &'a [Value]) -> Option<Self> {
+        let Op::Collective(Collective::Warp(WarpOp::Exchange { words, span }, _)) = op else {
+            return None;
+        };
+        let (words, lanes) = operands.split_at(words.into());
+        Some(Self { words, lanes, span })
+    }
+
+    /// Of a collective that has its flag.
+    pub(super) fn of(op: Op, args: &'a [Value]) -> Option<Self> {
+        Self::new(op, args.get(1..args.len().checked_sub(1)?)?)
+    }
+
+    /// The lane and the word of each read, in the order of the results.
+    pub(super) fn reads(&self) -> impl Iterator<Item = (Value, Value)> {
+        self.lanes.iter().flat_map(|&lane| self.words.iter().map(move |&word| (lane, word)))
+    }
+}
+
+/// Puts a `Post` before the exchanges that go through exchange memory. It takes as many of their words
+/// as are ready there, up to `most` unless one exchange has more. A read that the block has made
+/// before needs no post.
+pub(super) fn add_posts(
+    function: &mut Function,
+    most: usize,
+    needs_buffer: impl Fn(&Function, Value) -> bool,
+) {
+    for block in function.blocks.ids() {
+        let mut insts = Vec::new();
+        let mut open: Option<Value> = None;
+        let mut since_post = FxHashSet::default();
+        let mut made = FxHashSet::default();
+        for value in std::mem::take(&mut function.blocks[block].insts) {
+            let inst = function[value].clone();
+            match Exchange::of(inst.op, &inst.args) {
+                Some(exchange)
+                    if exchange.lanes.iter().any(|&lane| needs_buffer(function, lane)) =>
+                {
+                    let is_new = |&(lane, word): &(Value, Value)| {
+                        needs_buffer(function, lane) && made.insert((lane, word, exchange.span))
+                    };
+                    let mut words: Vec<Value> =
+                        exchange.reads().filter(is_new).map(|(_, word)| word).collect();
+                    words.sort();
+                    words.dedup();
+                    let has_room = |&post: &Value| {
+                        let added = words.iter().filter(|word| !function[post].args.contains(word));
+                        added.clone().all(|word| !since_post.contains(word))
+                            && function[post].args.len() + added.count() <= most
+                    };
+                    if !words.is_empty() && open.filter(has_room).is_none() {
+                        since_post.clear();
+                        open = Some(function.create(
+                            Op::Collective(Collective::Post),
+                            Ty::Unit,
+                            &[],
+                            inst.position,
+                        ));
+                        insts.extend(open);
+                    }
+                    if let Some(post) = open {
+                        words.retain(|word| !function[post].args.contains(word));
+                        function.insts[post].args.extend(words);
+                    }
+                }
+                None if matches!(
+                    inst.op,
+                    Op::Collective(Collective::Warp(WarpOp::Ballot | WarpOp::Reduce(_), _))
+                ) =>
+                {
+                    open = None
+                }
+                _ => {}
+            }
+            since_post.insert(value);
+            insts.push(value);
+        }
+        function.blocks[block].insts = insts;
+    }
+}
+
+/// For each collective, the number of its block. Reads are shared within one.
+pub(super) fn blocks_of_collectives(function: &Function) -> FxHashMap<Value, usize> {
+    let insts = function
+        .blocks
+        .iter()
+        .enumerate()
+        .flat_map(|(number, (_, block))| block.insts.iter().map(move |&value| (value, number)));
+    insts.filter(|&(value, _)| matches!(function[value].op, Op::Collective(_))).collect()
+}
+
+/// Removes each of the `optional` barriers that has another beside it, with none of the kernel's
+/// own accesses between them.
+pub(super) fn drop_idle_barriers(function: &mut Function, optional: &FxHashSet<Value>) {
+    for block in function.blocks.ids() {
+        let mut idle = FxHashSet::default();
+        let mut last: Option<Value> = None;
+        for &value in &function[block].insts {
+            match function[value].op {
+                Op::Barrier(Scope::Block) if last.is_some() && optional.contains(&value) => {
+                    idle.insert(value);
+                }
+                Op::Barrier(Scope::Block) => {
+                    idle.extend(last.replace(value).filter(|last| optional.contains(last)))
+                }
+                op if op.is_pure() || matches!(op, Op::Get(_) | Op::Set(_) | Op::Subgroup(_)) => {}
+                op if op.access().is_some_and(|access| {
+                    matches!(access.space, Space::Exchange | Space::Local)
+                }) => {}
+                _ => last = None,
+            }
+        }
+        function.blocks[block].insts.retain(|value| !idle.contains(value));
+    }
+}

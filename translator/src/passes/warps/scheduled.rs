@@ -1,0 +1,355 @@
+//! Cuts a kernel at its collectives, and runs the pieces in rounds.
+//!
+//! All threads go round one loop. In a round, each whose collective is complete jumps to where it left
+//! off, and runs to its next collective. A round in which nobody gets anywhere is a deadlock.
+//!
+//! A *resumable* kernel also counts its trips round loops. When a thread's fuel is spent, the block
+//! saves its variables and ends, and the next dispatch takes them up again.
+
+use smallvec::smallvec;
+
+use super::batches::Exchange;
+use super::exchange_buffer::{WORD, combine_lanes};
+use super::rounds::{self, ATOMIC_WORD, Rounds};
+use crate::analysis::waits::Poll;
+use crate::front::Kernel;
+use crate::ir::*;
+use crate::manifest::Hidden;
+use crate::manifest::status::{FLAG_UNFINISHED, SiteKind, WAITING_SITES};
+use crate::passes::optimize::demote_undominated;
+use crate::passes::reports::{report_fault, set_bits, set_flag};
+
+/// The block's flags for a round: some thread is alive, got somewhere, or is out of fuel.
+const ALIVE: u64 = 1;
+const PROGRESS: u64 = 2;
+const SPENT: u64 = 4;
+
+/// Trips in one dispatch where the driver sets no cap, and of them the share of one wait on
+/// another block.
+const UNCAPPED_FUEL: u32 = 1 << 20;
+const POLLS_IN_A_DISPATCH: u32 = 32;
+
+struct Scheduler<'a> {
+    kernel: &'a Kernel<'a>,
+    rounds: Rounds,
+    /// The number of the piece to run next, and of the site that the thread waits at.
+    piece: Var,
+    site: Var,
+    /// Whether the last piece changed nothing.
+    was_idle: Var,
+    fuel: Var,
+    /// The block before each cut, and the one after it.
+    cuts: Vec<(Block, Block)>,
+    /// The kinds of warp operation, whose places here are their tags.
+    kinds: Vec<WarpOp>,
+}
+
+fn fuel_for_dispatch(kernel: &Kernel) -> u32 {
+    // Lanes that loop at different times draw on one budget, and later passes add short loops.
+    kernel
+        .target
+        .faults
+        .loop_cap
+        .map_or(UNCAPPED_FUEL, |cap| cap / (2 * kernel.target.subgroup_size.unwrap_or(16).max(1)))
+        .clamp(1, 1 << 30)
+}
+
+/// Also gives the bytes of exchange memory that the rounds need.
+pub(super) fn schedule(kernel: &Kernel, mut function: Function, polls: &[Poll]) -> (Function, u32) {
+    let loop_count = add_yields(kernel, &mut function, polls);
+    let words = |op| {
+        if let Op::Collective(Collective::Warp(WarpOp::Exchange { words, .. }, _)) = op {
+            words.into()
+        } else {
+            1
+        }
+    };
+    let operands = function.placed().map(|(_, inst)| words(inst.op)).max().unwrap_or(1);
+    let rounds = Rounds::new(&mut function, operands);
+    let [piece, site, fuel, was_idle] =
+        [Ty::B32, Ty::B32, Ty::B32, Ty::Bool].map(|ty| function.vars.push(ty));
+    let mut scheduler = Scheduler {
+        kernel,
+        rounds,
+        piece,
+        site,
+        was_idle,
+        fuel,
+        cuts: Vec::new(),
+        kinds: Vec::new(),
+    };
+    let cut = rewrite(&function, |b, old, args| match function[old].op {
+        Op::Collective(collective) => Some(scheduler.collective(b, collective, args)),
+        _ => None,
+    });
+    let exchange_bytes = scheduler.rounds.exchange_bytes(kernel);
+    (scheduler.assemble(cut, loop_count), exchange_bytes)
+}
+
+/// Puts a `Yield` on the back edges of the loops that poll, and of all if the kernel is resumable.
+/// Gives the number of loops.
+fn add_yields(kernel: &Kernel, function: &mut Function, polls: &[Poll]) -> u32 {
+    let cfg = Cfg::new(function);
+    let loops = Loops::new(function, &cfg);
+    // A trip also spends the driver's budget on each loop inside, entered or not.
+    let mut weights = function.blocks.table(0);
+    loops
+        .headers
+        .iter()
+        .flat_map(|&header| loops.around(header))
+        .for_each(|outer| weights[outer] += 1);
+    let truths = [0, 1].map(|bit| function.create(Op::Const(bit), Ty::Bool, &[], 0));
+    for &header in &loops.headers {
+        let poll = polls.iter().find(|poll| poll.header == header);
+        if poll.is_none() && !kernel.shape.resumable {
+            continue;
+        }
+        let waits_outside = poll.is_some_and(|poll| poll.is_global);
+        let weight = weights[header]
+            + if waits_outside { fuel_for_dispatch(kernel) / POLLS_IN_A_DISPATCH } else { 0 };
+        let is_pure = poll.is_some_and(|poll| poll.is_pure);
+        let came_round = is_pure.then(|| function.add_param(header, Ty::Bool));
+        let mut sources = cfg.predecessors[header].clone();
+        sources.dedup();
+        for from in sources {
+            let is_back_edge = cfg.dominates(header, from);
+            let mut end = std::mem::take(&mut function.blocks[from].end);
+            for edge in end.edges_mut().iter_mut().filter(|edge| edge.to == header) {
+                edge.args.extend(came_round.map(|_| truths[usize::from(is_back_edge)]));
+                if is_back_edge {
+                    let op = Op::Collective(Collective::Yield { polls: poll.is_some(), weight });
+                    let pause = function.create(
+                        op,
+                        Ty::Unit,
+                        &[came_round.unwrap_or(truths[0])],
+                        poll.map_or(0, |poll| poll.position),
+                    );
+                    let passage = function.add_block();
+                    function.blocks[passage].insts.push(pause);
+                    function.blocks[passage].end =
+                        Terminator::Jump(std::mem::replace(edge, passage.into()));
+                }
+            }
+            function.blocks[from].end = end;
+        }
+    }
+    loops.headers.len() as u32
+}
+
+impl Scheduler<'_> {
+    fn collective(&mut self, b: &mut Builder, collective: Collective, args: &[Value]) -> Values {
+        match collective {
+            Collective::Barrier(kind) => self.barrier(b, kind, args),
+            Collective::Warp(op, convergence) => self.warp_collective(b, op, convergence, args),
+            Collective::Yield { polls, weight } => {
+                let is_spent = self.burn(b, weight);
+                let tag = b.word(if polls { rounds::POLLING } else { rounds::PAUSING });
+                let stops = if polls { b.boolean(true) } else { is_spent };
+                b.when(stops, |b| {
+                    b.set(self.was_idle, args[0]);
+                    self.cut(b, tag, None, polls);
+                });
+                Values::new()
+            }
+            Collective::Post => Values::new(),
+        }
+    }
+
+    /// Gives whether the fuel is spent.
+    fn burn(&self, b: &mut Builder, amount: u32) -> Value {
+        if !self.kernel.shape.resumable {
+            return b.boolean(false);
+        }
+        let fuel = b.get(self.fuel);
+        let left = b.sub(fuel, u64::from(amount));
+        b.set(self.fuel, left);
+        b.le_s(left, 0)
+    }
+
+    /// Ends the piece, waiting with this tag, and goes on building in the next.
+    fn cut(&mut self, b: &mut Builder, tag: Value, vote: Option<Value>, may_deadlock: bool) {
+        let voted = b.or(tag, u64::from(rounds::TRUE));
+        let tag = vote.map_or(tag, |vote| b.select(vote, voted, tag));
+        let piece = b.word(self.cuts.len() as u32 + 1);
+        b.set(self.rounds.tag, tag);
+        b.set(self.piece, piece);
+        if may_deadlock {
+            let site = b.site(SiteKind::Wait);
+            let site = b.word(site);
+            b.set(self.site, site);
+        }
+        self.cuts.push(b.split());
+    }
+
+    fn barrier(&mut self, b: &mut Builder, kind: BarrierKind, args: &[Value]) -> Values {
+        self.rounds.has_barriers = true;
+        let arrives_only = if kind == BarrierKind::Arrive { rounds::ARRIVES_ONLY } else { 0 };
+        let (tag, all) =
+            (b.or(args[0], u64::from(rounds::BARRIER | arrives_only)), b.word(u32::MAX));
+        b.set(self.rounds.mask, all);
+        b.set(self.rounds.operands[0], args[1]);
+        self.cut(b, tag, args.get(2).copied(), true);
+        let votes = b.get(self.rounds.votes);
+        match kind {
+            BarrierKind::Count => smallvec![votes],
+            BarrierKind::Any => smallvec![b.ne(votes, 0)],
+            _ => Values::new(),
+        }
+    }
+
+    fn warp_collective(
+        &mut self,
+        b: &mut Builder,
+        op: WarpOp,
+        convergence: Convergence,
+        args: &[Value],
+    ) -> Values {
+        const PLACES: u32 = 1 << 16;
+        self.rounds.has_warp_collectives = true;
+        self.rounds.has_masks |= b.as_constant(args[0]) != Some(u32::MAX.into());
+        self.kinds.extend(Some(op).filter(|op| !self.kinds.contains(op)));
+        let (place, kind) = (
+            PLACES + self.cuts.len() as u32,
+            self.kinds.iter().position(|&kind| kind == op).unwrap_or(0),
+        );
+        let tag = b.word(match convergence {
+            Convergence::Members => rounds::MEMBERS | kind as u32,
+            Convergence::Aligned => rounds::MEMBERS | place,
+            Convergence::Converged => rounds::CONVERGED | place,
+        });
+        let exchange = Exchange::new(Op::Collective(Collective::Warp(op, convergence)), &args[1..]);
+        let words = exchange
+            .as_ref()
+            .map_or(if op == WarpOp::Ballot { &[] } else { &args[1..] }, |exchange| exchange.words);
+        b.set(self.rounds.mask, args[0]);
+        self.rounds.operands.iter().zip(words).for_each(|(&operand, &word)| b.set(operand, word));
+        self.cut(b, tag, (op == WarpOp::Ballot).then(|| args[1]), true);
+
+        let buffer = Rounds::buffer(self.kernel, b);
+        match (op, exchange) {
+            (WarpOp::Ballot, _) => smallvec![b.get(self.rounds.votes)],
+            (WarpOp::Reduce(combine), _) => {
+                let (words, peers) =
+                    (buffer.read_row(b, rounds::FIRST_OPERAND), b.get(self.rounds.peers));
+                smallvec![combine_lanes(b, combine, &words, peers)]
+            }
+            (_, Some(Exchange { words, lanes, span })) => {
+                let reads = lanes.iter().flat_map(|&lane| {
+                    (0..words.len() as u32).map(move |row| (lane, rounds::FIRST_OPERAND + row))
+                });
+                reads.flat_map(|(lane, row)| buffer.read(b, row, lane, span)).collect()
+            }
+            _ => Values::new(),
+        }
+    }
+
+    /// Builds the loop of rounds about the pieces.
+    fn assemble(self, mut function: Function, loop_count: u32) -> Function {
+        let first_piece = function.vacate_entry();
+        let moved = |block| if block == Block::entry() { first_piece } else { block };
+        let old_blocks = function.blocks.ids().skip(1);
+        let mut b = Builder::resume(function);
+        let [round, dispatch, exit, report, after] = [(); 5].map(|()| b.add_block());
+        b.function.redirect_returns(old_blocks, exit);
+        for &(before, _) in &self.cuts {
+            b.function.blocks[moved(before)].end = Terminator::Jump(report.into());
+        }
+        b.switch_to(exit);
+        let exited = b.word(rounds::EXITED);
+        b.set(self.rounds.tag, exited);
+        b.jump(report, &[]);
+
+        b.switch_to(round);
+        let outcome = self.rounds.decide(self.kernel, &mut b);
+        let waits = b.not(outcome.goes_on);
+        b.set(self.was_idle, waits);
+        b.branch_to(outcome.goes_on, dispatch, report);
+        b.switch_to(dispatch);
+        let pieces: Vec<Edge> = std::iter::once(first_piece)
+            .chain(self.cuts.iter().map(|cut| cut.1))
+            .map(Edge::from)
+            .collect();
+        let piece = b.get(self.piece);
+        b.jump_table(piece, &pieces);
+
+        b.switch_to(report);
+        let flags = self.gather_flags(&mut b, 1 + loop_count);
+        outcome.settle(&mut b);
+        let goes_round = b.eq(flags, ALIVE | PROGRESS);
+        b.branch_to(goes_round, round, after);
+        b.switch_to(after);
+        self.conclude(&mut b, flags);
+        let last = b.block();
+
+        // The variables are all known only once values no longer cross the cuts.
+        b.switch_to(Block::entry());
+        b.jump(round, &[]);
+        demote_undominated(&mut b.function);
+        self.start_and_save(&mut b, round, last);
+        b.function
+    }
+
+    fn gather_flags(&self, b: &mut Builder, round_weight: u32) -> Value {
+        let (tag, was_idle) = (b.get(self.rounds.tag), b.get(self.was_idle));
+        let facts = [
+            (b.ne(tag, u64::from(rounds::EXITED)), ALIVE),
+            (b.not(was_idle), PROGRESS),
+            (self.burn(b, round_weight), SPENT),
+        ];
+        let (none, address) = (b.word(0), b.word(rounds::FLAGS));
+        let own = facts.into_iter().fold(none, |flags, (fact, bit)| {
+            let with_bit = b.or(flags, bit);
+            b.select(fact, with_bit, flags)
+        });
+        b.atomic(ATOMIC_WORD, AtomicOp::Combine(Combine::Or), address, own);
+        b.barrier(Scope::Block);
+        b.load(WORD, address)[0]
+    }
+
+    /// A thread that is still alive after the last round is deadlocked, or is to be resumed.
+    fn conclude(&self, b: &mut Builder, flags: Value) {
+        let (tag, progress) = (b.get(self.rounds.tag), b.and(flags, PROGRESS));
+        let (is_alive, is_stuck) = (b.ne(tag, u64::from(rounds::EXITED)), b.eq(progress, 0));
+        b.when(is_alive, |b| {
+            let report_deadlock = |b: &mut Builder| {
+                let (site, one) = (b.get(self.site), b.word(1));
+                let (word, place) = (b.shr_u(site, 5), b.and(site, 31));
+                let (word, bit) = (b.add(word, u64::from(WAITING_SITES)), b.shl(one, place));
+                set_bits(b, word, bit);
+                report_fault(self.kernel, b, site, &[]);
+                []
+            };
+            b.branch(is_stuck, report_deadlock, |b| {
+                set_flag(b, FLAG_UNFINISHED);
+                []
+            });
+        });
+    }
+
+    fn start_and_save(&self, b: &mut Builder, round: Block, last: Block) {
+        let start = |b: &mut Builder| {
+            let first_piece = b.word(0);
+            b.set(self.piece, first_piece);
+            self.rounds.initialize(self.kernel, b);
+            []
+        };
+        b.switch_to(Block::entry());
+        if self.kernel.shape.resumable {
+            let state = super::saved::State::new(b);
+            let resume = b.input(Input::Hidden(Hidden::Resume));
+            let is_first = b.eq(resume, 0);
+            b.branch(is_first, start, |b| {
+                state.restore(b);
+                []
+            });
+            let fuel = b.word(fuel_for_dispatch(self.kernel));
+            b.set(self.fuel, fuel);
+            b.jump(round, &[]);
+            b.switch_to(last);
+            state.save(b);
+        } else {
+            start(b);
+            b.jump(round, &[]);
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Tests that span the stages.
+
+mod random;

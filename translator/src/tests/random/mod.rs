@@ -1,0 +1,184 @@
+//! Random kernels on an interpreter, for the subgroup sizes of devices that the tests do not have.
+//!
+//! For a long run, name the seeds: `PTX2SPV_SEEDS=0..5000 cargo test --lib random`.
+
+mod machine;
+mod races;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use random_kernels::{Forcing, Kernel, seeds};
+use spirv::Op as Spirv;
+
+use self::machine::Dispatch;
+use crate::ir::{Node, Op, Scope};
+use crate::manifest::SchemeKind;
+use crate::passes::regions::structurize;
+use crate::{Feature, Module, Options, Shape, Source, Target, Translation, pipeline};
+
+/// Null is never valid, so the heap starts with a gap.
+const HEAP_START: usize = 256;
+
+fn target(subgroup_size: u32, reconverges: bool) -> Target {
+    let mut target = Target { subgroup_size: Some(subgroup_size), ..Target::default() };
+    target.features.extend(reconverges.then_some(Feature::ShaderSubgroupUniformControlFlow));
+    target
+}
+
+fn link(ptx: &str) -> Module {
+    Module::link([Source::new("k.ptx", ptx)]).unwrap()
+}
+
+fn shape(block: [u32; 3]) -> Shape {
+    Shape { block: Some(block), dynamic_shared: Some(0), ..Shape::default() }
+}
+
+fn translate(ptx: &str, block: [u32; 3], target: &Target) -> Translation {
+    link(ptx).translate("k", &Options::default(), target, &shape(block)).unwrap()
+}
+
+/// Gives the data buffer. `tamper` may change the region tree before it runs.
+fn interpret(
+    kernel: &Kernel,
+    ptx: &str,
+    target: &Target,
+    tamper: Tamper,
+) -> Result<Vec<u8>, String> {
+    let (module, options, shape) = (link(ptx), Options::default(), shape(kernel.block));
+    let given = crate::front::Kernel::new(&module.0, "k", &options, target, &shape).unwrap();
+    let (function, interface) = pipeline::build_ir(&given)
+        .map_err(|refusal| module.0.sources.error(refusal).to_string())?;
+    let mut tree = structurize(function);
+    tamper(&tree.function, &mut tree.body);
+
+    let (table, data) = (HEAP_START, HEAP_START + kernel.table.len());
+    let pointer = |offset| [offset as u32, 1].into_iter().take(kernel.address_bits as usize / 32);
+    let mut dispatch = Dispatch {
+        blocks: kernel.blocks,
+        arguments: pointer(data).chain(pointer(table)).collect(),
+        heap: [&[0; HEAP_START], &kernel.table[..], &kernel.data].concat(),
+    };
+    machine::run(&given, &interface, &tree, &mut dispatch)?;
+    Ok(dispatch.heap.split_off(data))
+}
+
+type Tamper = fn(&crate::ir::Function, &mut Vec<Node>);
+
+fn check(seed: u64, kernel: &Kernel, target: &Target, forcing: Forcing) {
+    let reconverges = target.has(Feature::ShaderSubgroupUniformControlFlow);
+    let about = format!(
+        "seed {seed}, {:?} lanes, reconverging {reconverges}, forcing {forcing:?}",
+        target.subgroup_size
+    );
+    kernel.check(&about, forcing, |kernel, ptx| interpret(kernel, ptx, target, |_, _| {}));
+}
+
+fn assert_valid(spirv: &[u32]) {
+    let mut validator = Command::new("spirv-val");
+    validator.args(["--target-env", "vulkan1.2", "-"]).stdin(Stdio::piped());
+    let mut validator = validator.spawn().expect("spirv-val is installed");
+    let bytes: Vec<u8> = spirv.iter().flat_map(|word| word.to_le_bytes()).collect();
+    validator.stdin.take().unwrap().write_all(&bytes).unwrap();
+    assert!(validator.wait().unwrap().success());
+}
+
+#[test]
+fn wide_subgroups_give_the_hosts_result() {
+    let targets =
+        [(32, true), (32, false), (64, true), (64, false), (32, true), (128, false), (16, false)];
+    for seed in seeds(28) {
+        let (size, reconverges) = targets[seed as usize % targets.len()];
+        let forcing = match seed % 8 {
+            0 => Forcing::Exit,
+            1 => Forcing::NamedBarrier,
+            _ => Forcing::Nothing,
+        };
+        check(seed, &Kernel::with_meetings(seed), &target(size, reconverges), forcing);
+    }
+}
+
+#[test]
+fn control_flow_keeps_to_vulkans_rules() {
+    for seed in seeds(10) {
+        check(seed, &Kernel::with_branches(seed), &Target::default(), Forcing::Nothing);
+    }
+}
+
+#[test]
+fn modules_for_wide_subgroups_are_valid() {
+    for seed in seeds(16) {
+        let (kernel, target) =
+            (Kernel::with_meetings(seed), target(32 << (seed % 2), seed % 4 < 2));
+        assert_valid(&translate(&kernel.ptx(Forcing::Nothing), kernel.block, &target).spirv);
+    }
+}
+
+/// Two warps' worth of warp instructions, under `guard`.
+fn warp_instructions(guard: &str) -> String {
+    format!(
+        ".version 8.0
+        .target sm_80
+        .address_size 64
+        .entry k(.param .u64 data, .param .u64 table) {{
+            .reg .b32 %r<4>; .reg .b64 %at; .reg .pred %odd, %first;
+            mov.u32 %r0, %tid.x;
+            setp.lt.u32 %first, %r0, 32;
+            {guard}
+            shfl.sync.down.b32 %r1, %r0, 16, 31, -1;
+            setp.lt.u32 %odd, %r1, 20;
+            vote.sync.ballot.b32 %r2, %odd, -1;
+            redux.sync.add.u32 %r3, %r1, -1;
+            ld.param.u64 %at, [data];
+            mad.wide.u32 %at, %r0, 16, %at;
+            st.global.v4.u32 [%at], {{%r0, %r1, %r2, %r3}};
+        }}"
+    )
+}
+
+fn uses(translation: &Translation, op: Spirv) -> bool {
+    let module = rspirv::dr::load_words(&translation.spirv).unwrap();
+    module.all_inst_iter().any(|inst| inst.class.opcode == op)
+}
+
+#[test]
+fn a_subgroup_that_holds_whole_warps_needs_no_shared_memory() {
+    for size in [32, 64] {
+        let translation = translate(&warp_instructions(""), [64, 1, 1], &target(size, false));
+        assert!(uses(&translation, Spirv::GroupNonUniformShuffle));
+        assert!(uses(&translation, Spirv::GroupNonUniformBallot));
+        assert!(!uses(&translation, Spirv::ControlBarrier));
+        assert_eq!(translation.manifest.memory.workgroup_bytes, 0);
+        assert_eq!(translation.manifest.assumptions.subgroup_size, Some(size));
+        assert_valid(&translation.spirv);
+    }
+}
+
+#[test]
+fn one_warp_goes_alone_only_where_subgroups_reconverge() {
+    use SchemeKind::{Direct, Predicated};
+    let ptx = warp_instructions("@!%first ret;");
+    for (size, reconverges, kind) in
+        [(32, true, Direct), (32, false, Predicated), (64, true, Predicated)]
+    {
+        let Translation { manifest, spirv } =
+            translate(&ptx, [64, 1, 1], &target(size, reconverges));
+        assert_eq!(manifest.scheme.kind, kind);
+        assert_eq!(
+            manifest.features.contains(&Feature::ShaderSubgroupUniformControlFlow),
+            kind == Direct
+        );
+        assert_valid(&spirv);
+    }
+}
+
+#[test]
+fn the_interpreter_notices_a_missing_barrier() {
+    let without_barriers: Tamper = |function, body| {
+        body.retain(|node| !matches!(node, Node::Inst(value) if function[*value].op == Op::Barrier(Scope::Block)));
+    };
+    let mut kernel = Kernel::with_meetings(0);
+    (kernel.block, kernel.address_bits) = ([64, 1, 1], 64);
+    let outcome = interpret(&kernel, &warp_instructions(""), &Target::default(), without_barriers);
+    assert!(outcome.unwrap_err().contains("race"));
+}
