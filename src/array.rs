@@ -1,6 +1,7 @@
 //! Typed elements, held as little-endian bytes.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use half::{bf16, f16};
 
@@ -17,6 +18,8 @@ pub enum Class {
     Signed,
     Float,
     BrainFloat,
+    /// A byte that is 0 for false and 1 for true.
+    Boolean,
 }
 
 impl Type {
@@ -24,8 +27,8 @@ impl Type {
         Self { class, bytes }
     }
 
-    /// Every type, under its name in a case file.
-    pub const ALL: [(&str, Self); 12] = [
+    /// Every type, under the name that messages give it.
+    pub const ALL: [(&str, Self); 13] = [
         ("u8", Self::new(Class::Unsigned, 1)),
         ("u16", Self::new(Class::Unsigned, 2)),
         ("u32", Self::new(Class::Unsigned, 4)),
@@ -38,7 +41,35 @@ impl Type {
         ("bf16", Self::new(Class::BrainFloat, 2)),
         ("f32", Self::new(Class::Float, 4)),
         ("f64", Self::new(Class::Float, 8)),
+        ("bool", Self::new(Class::Boolean, 1)),
     ];
+
+    /// Every name that a case file may give a type: those above, NumPy's and Rust's. Plain `int`
+    /// and `float` are left out, since C and NumPy give them different sizes.
+    pub fn names() -> &'static [(&'static str, Self)] {
+        const OTHERS: [(&str, &[&str]); 12] = [
+            ("u8", &["uint8"]),
+            ("u16", &["uint16"]),
+            ("u32", &["uint32"]),
+            ("u64", &["uint64"]),
+            ("s8", &["int8", "i8"]),
+            ("s16", &["int16", "i16"]),
+            ("s32", &["int32", "i32"]),
+            ("s64", &["int64", "i64"]),
+            ("f16", &["float16", "half"]),
+            ("bf16", &["bfloat16"]),
+            ("f32", &["float32", "single"]),
+            ("f64", &["float64", "double"]),
+        ];
+        static NAMES: LazyLock<Vec<(&str, Type)>> = LazyLock::new(|| {
+            let of_type = |(name, ty): (&'static str, Type)| {
+                let others = OTHERS.iter().filter(move |(own, _)| *own == name);
+                others.flat_map(|(_, others)| *others).map(move |&other| (other, ty))
+            };
+            Type::ALL.into_iter().flat_map(of_type).chain(Type::ALL).collect()
+        });
+        &NAMES
+    }
 
     pub fn is_float(self) -> bool {
         matches!(self.class, Class::Float | Class::BrainFloat)
@@ -51,7 +82,11 @@ impl Type {
     /// The bits of an integer, if it fits. Those of a float type are its raw bits.
     pub fn integer(self, value: i128) -> Option<u64> {
         let half = i128::from(self.sign_bit());
-        let range = if self.class == Class::Signed { -half..half } else { 0..2 * half };
+        let range = match self.class {
+            Class::Signed => -half..half,
+            Class::Boolean => 0..2,
+            _ => 0..2 * half,
+        };
         range.contains(&value).then_some((value & (2 * half - 1)) as u64)
     }
 
@@ -72,7 +107,7 @@ impl Type {
     /// The number that these bits stand for. A large integer is rounded.
     pub fn number(self, bits: u64) -> f64 {
         match (self.class, self.bytes) {
-            (Class::Unsigned, _) => bits as f64,
+            (Class::Unsigned | Class::Boolean, _) => bits as f64,
             (Class::Signed, _) => self.signed(bits) as f64,
             (Class::BrainFloat, _) => bf16::from_bits(bits as u16).into(),
             (Class::Float, 2) => f16::from_bits(bits as u16).into(),
@@ -86,6 +121,8 @@ impl Type {
         let number = self.number(bits);
         match self.class {
             Class::Unsigned if i64::try_from(bits).is_err() => format!("\"{bits:#x}\""),
+            Class::Boolean if bits > 1 => format!("\"{bits:#x}\""),
+            Class::Boolean => (bits == 1).to_string(),
             Class::Unsigned => bits.to_string(),
             Class::Signed => self.signed(bits).to_string(),
             _ if number.is_nan() => "nan".into(),

@@ -2,7 +2,6 @@
 
 use std::fmt::Display;
 use std::path::Path;
-use std::process::ExitCode;
 
 use ptx2spv_translator::Problem;
 
@@ -43,10 +42,13 @@ impl Failure {
         Self { exit: Exit::BadInput, message: format!("{}: error: {cause}", path.display()) }
     }
 
-    /// Prints the message, and gives the status.
-    pub fn report(&self) -> ExitCode {
-        eprintln!("{self}");
-        ExitCode::from(self.exit as u8)
+    /// Prints the message, and ends the process with the status.
+    ///
+    /// After a timeout the driver's threads are still at work. An orderly exit would run its
+    /// libraries' destructors under them, and the crash would take the place of the status.
+    pub fn exit(&self) -> ! {
+        say!("{self}");
+        signal_hook::low_level::exit(self.exit as i32)
     }
 }
 

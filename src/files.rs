@@ -40,13 +40,14 @@ pub fn read_sources(path: &Path, arch: Option<u32>) -> Result<Vec<Source>, Failu
     let sources = ptx2spv_translator::extract(&name, &read(path)?, arch)?;
     for source in &sources {
         for warning in &source.warnings {
-            eprintln!("{}: warning: {warning}", source.name);
+            say!("{}: warning: {warning}", source.name);
         }
     }
     Ok(sources)
 }
 
-/// Writes a file whole or not at all, and makes its folder if need be.
+/// Writes a file whole or not at all, and makes its folder if need be. A symbolic link stays,
+/// and the file that it names is written.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
     let write = || -> std::io::Result<()> {
         let existing = std::fs::metadata(path).ok();
@@ -54,6 +55,11 @@ pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
             // A pipe or a device must be written to, not replaced.
             return std::fs::write(path, &bytes);
         }
+        if existing.is_none() && path.is_symlink() {
+            // Only a file that exists has a real path.
+            return std::fs::write(path, &bytes);
+        }
+        let path = &if path.is_symlink() { path.canonicalize()? } else { path.to_owned() };
         let folder =
             path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
@@ -78,6 +84,11 @@ pub fn print(bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
         }
         _ => Ok(()),
     }
+}
+
+/// Writes to standard error. If that fails, there is nowhere left to say so.
+pub fn print_to_stderr(text: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(text.to_string().as_bytes());
 }
 
 /// A file stem for a name from the input: the name itself if it is short and plain, else a plain

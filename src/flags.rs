@@ -41,6 +41,9 @@ pub struct TranslationFlags {
     /// Translate for the target in this JSON file (see `devices --json`), or for `portable`
     #[arg(long, value_name = "FILE")]
     target: Option<PathBuf>,
+    /// Whether another process has given the warnings about that file.
+    #[arg(skip)]
+    pub has_warned: bool,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -77,7 +80,12 @@ impl TranslationFlags {
 
     /// The target that `--target` names, if it was given.
     pub fn target(&self) -> Result<Option<Target>, Failure> {
-        self.target.as_deref().map(target_file::read).transpose()
+        let Some(path) = &self.target else { return Ok(None) };
+        let (target, warnings) = target_file::read(path)?;
+        if !self.has_warned {
+            warnings.iter().for_each(|warning| say!("{}: warning: {warning}", path.display()));
+        }
+        Ok(Some(target))
     }
 }
 

@@ -1,5 +1,15 @@
 //! The `ptx2spv` command line.
 
+// These macros panic when the reader has left. `files::print` and `say!` do not.
+#![deny(clippy::print_stdout, clippy::print_stderr)]
+
+/// Writes a line to standard error.
+macro_rules! say {
+    ($($format:tt)*) => {
+        $crate::files::print_to_stderr(format_args!("{}\n", format_args!($($format)*)))
+    };
+}
+
 mod array;
 mod case;
 mod commands;
@@ -12,8 +22,6 @@ mod library;
 mod npy;
 mod picture;
 mod target_file;
-
-use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -81,9 +89,8 @@ fn execute(command: Command) -> Result<(), Failure> {
     }
 }
 
-fn main() -> ExitCode {
-    match execute(Cli::parse().command) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(),
+fn main() {
+    if let Err(failure) = execute(Cli::parse().command) {
+        failure.exit();
     }
 }

@@ -1,10 +1,14 @@
 //! NumPy's `.npy` files.
 
+use std::io::Read;
+
 use npyz::{DType, Endianness, NpyHeader, Order};
 
 use crate::array::{Array, Class, Type};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
+/// The magic string, the version and the length of the header, in version 1 of the format.
+const PREAMBLE_BYTES: usize = MAGIC.len() + 4;
 
 /// NumPy's name for a type, without the byte order. It has no `bf16`, which is stored as its bits.
 fn code(ty: Type) -> String {
@@ -12,24 +16,43 @@ fn code(ty: Type) -> String {
         Class::Unsigned | Class::BrainFloat => 'u',
         Class::Signed => 'i',
         Class::Float => 'f',
+        Class::Boolean => 'b',
     };
     format!("{letter}{}", ty.bytes)
 }
 
-/// The elements of a file, in C order.
-pub fn read(mut file: &[u8], ty: Type) -> Result<Array, String> {
-    let header = NpyHeader::from_reader(&mut file)
+/// Whether elements that NumPy calls `stored` can be taken as `ty`, bit for bit. The `ml_dtypes`
+/// package saves its types as `V`, for raw bytes, with nothing to say which type they were.
+fn suits(stored: &str, ty: Type) -> bool {
+    stored == code(ty)
+        || matches!((stored, &*code(ty)), ("V2", "u2") | ("V1" | "b1", "u1") | ("u1", "b1"))
+}
+
+/// The elements of a file, in C order, and its shape.
+pub fn read(file: &[u8], ty: Type) -> Result<(Array, Vec<u64>), String> {
+    // `ml_dtypes` saves `float8_e5m2` as a float of one byte, which is no type of NumPy's.
+    const TINY_FLOAT: &[u8] = b"{'descr': '<f1'";
+    const RAW_BYTE: &[u8] = b"{'descr': '|V1'";
+    let (start, mut file) = match file.split_at_checked(PREAMBLE_BYTES) {
+        Some((preamble, rest)) if rest.starts_with(TINY_FLOAT) => {
+            ([preamble, RAW_BYTE].concat(), &rest[TINY_FLOAT.len()..])
+        }
+        _ => (Vec::new(), file),
+    };
+    let header = NpyHeader::from_reader(start.chain(&mut file))
         .map_err(|error| format!("it is not a NumPy array: {error}"))?;
     let DType::Plain(stored) = header.dtype() else {
         return Err(format!("it holds records, not {ty}"));
     };
     let stored_code = format!("{}{}", stored.type_char().to_str(), stored.size_field());
-    if stored_code != code(ty) {
+    if !suits(&stored_code, ty) {
         let known = Type::ALL.iter().find(|&&(_, other)| code(other) == stored_code);
-        return Err(format!(
-            "it holds {}, not {ty}",
-            known.map_or(&*stored_code, |(name, _)| name)
-        ));
+        let held = match &*stored_code {
+            "V1" => "raw bytes, which are read as u8",
+            "V2" => "pairs of raw bytes, which are read as bf16 or u16",
+            other => known.map_or(other, |(name, _)| name),
+        };
+        return Err(format!("it holds {held}, not {ty}"));
     }
     let size =
         header.shape().iter().try_fold(ty.bytes as u64, |size, &side| size.checked_mul(side));
@@ -47,7 +70,7 @@ pub fn read(mut file: &[u8], ty: Type) -> Result<Array, String> {
     if stored.endianness() == Endianness::Big {
         bytes.chunks_exact_mut(ty.bytes).for_each(<[u8]>::reverse);
     }
-    Ok(Array { ty, bytes })
+    Ok((Array { ty, bytes }, header.shape().to_vec()))
 }
 
 fn transposed(data: &[u8], header: &NpyHeader, element_bytes: usize) -> Vec<u8> {
@@ -71,8 +94,8 @@ pub fn write(array: &Array, shape: &[usize]) -> Vec<u8> {
     let sides: String = shape.iter().map(|side| format!("{side},")).collect();
     let description =
         format!("{{'descr': '<{}', 'fortran_order': False, 'shape': ({sides})}}", code(array.ty));
-    let start = MAGIC.len() + VERSION.len() + size_of::<u16>();
-    let length = (start + description.len() + 1).next_multiple_of(ALIGNMENT) - start;
+    let length =
+        (PREAMBLE_BYTES + description.len() + 1).next_multiple_of(ALIGNMENT) - PREAMBLE_BYTES;
     let header = format!("{description:0$}\n", length - 1);
     let data = &array.bytes[..array.len() * array.ty.bytes];
     [MAGIC, &VERSION, &(length as u16).to_le_bytes(), header.as_bytes(), data].concat()
@@ -92,7 +115,7 @@ mod tests {
     #[test]
     fn other_orders_are_read_as_c_order_and_little_endian() {
         let file = write(&Array::from_bits(U16, 1..=6), &[2, 3]);
-        let elements = |file: &[u8]| read(file, U16).unwrap().bits().collect::<Vec<_>>();
+        let elements = |file: &[u8]| read(file, U16).unwrap().0.bits().collect::<Vec<_>>();
         assert_eq!(elements(&file), [1, 2, 3, 4, 5, 6]);
         assert_eq!(elements(&with_header(file.clone(), "False", "True ")), [1, 3, 5, 2, 4, 6]);
         assert_eq!(elements(&with_header(file, "<u2", ">u2"))[..2], [0x100, 0x200]);

@@ -11,9 +11,9 @@ use crate::files;
 /// Reads a target alone, or that of the first device in the output of `devices --json`.
 ///
 /// An unknown key gets only a warning, since a later release may have written it.
-pub fn read(path: &Path) -> Result<Target, Failure> {
+pub fn read(path: &Path) -> Result<(Target, Vec<String>), Failure> {
     if path == Path::new("portable") {
-        return Ok(Target::default());
+        return Ok((Target::default(), Vec::new()));
     }
     let not_a_target = |error| Failure::file(path, format!("it is not a target: {error}"));
     let json: Value = serde_json::from_str(&files::read_text(path)?).map_err(not_a_target)?;
@@ -24,16 +24,12 @@ pub fn read(path: &Path) -> Result<Target, Failure> {
         .map_err(not_a_target)?;
 
     let known = json!(target);
-    for key in unknown {
+    let warning = |key: String| {
         let (parents, name) = key.rsplit_once('.').unwrap_or(("", &key));
         let table = parents.split_terminator('.').fold(&known, |table, parent| &table[parent]);
         let siblings = table.as_object().into_iter().flat_map(|table| table.keys());
         let hint = nearest(name, siblings.map(String::as_str));
-        eprintln!(
-            "{}: warning: the unknown key `{}` is ignored{hint}",
-            path.display(),
-            key.escape_debug()
-        );
-    }
-    Ok(target)
+        format!("the unknown key `{}` is ignored{hint}", key.escape_debug())
+    };
+    Ok((target, unknown.into_iter().map(warning).collect()))
 }

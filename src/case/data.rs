@@ -12,7 +12,13 @@ pub const KEYS: [&str; 5] = ["type", "values", "file", "count", "fill"];
 const MAX_FILLED_BYTES: u64 = 4 << 30;
 
 pub fn element_type(node: Node) -> Result<Type, Failure> {
-    node.choice("type", &Type::ALL)
+    let name = node.string()?;
+    if ["float4_", "float6_", "float8_"].iter().any(|start| name.starts_with(start)) {
+        return Err(
+            node.error(format!("give the bits of `{name}` as `u8`, which also reads its arrays"))
+        );
+    }
+    node.choice("type", Type::names())
 }
 
 /// The bits of one element.
@@ -30,6 +36,7 @@ pub fn element(node: Node, ty: Type) -> Result<u64, Failure> {
             })?;
             fitted(bits.into(), Type { class: Class::Unsigned, ..ty })
         }
+        DeValue::Boolean(truth) if ty.class == Class::Boolean => Ok(u64::from(*truth)),
         _ if ty.is_float() => Ok(ty.rounded(node.float()?)),
         DeValue::Float(_) => match node.float()? {
             whole if whole.fract() == 0.0 && whole.abs() < 2f64.powi(53) => {
@@ -56,12 +63,13 @@ pub fn source(table: Node<'_>) -> Result<Option<(&'static str, Node<'_>)>, Failu
     }
 }
 
-/// The elements of a table, if it has any.
-pub fn elements(table: Node, ty: Type) -> Result<Option<Array>, Failure> {
+/// The elements of a table, if it has any. `axes` are those that a NumPy array of them should
+/// have, from the slowest, where that is known.
+pub fn elements(table: Node, ty: Type, axes: &[u64]) -> Result<Option<Array>, Failure> {
     let Some((key, node)) = source(table)? else { return Ok(None) };
     Ok(Some(match key {
         "values" => Array::from_bits(ty, table.each(key, |value| element(value, ty))?),
-        "file" => read_file(node, ty)?,
+        "file" => read_file(node, ty, axes)?,
         _ => repeated(
             &node.place(),
             ty,
@@ -71,16 +79,33 @@ pub fn elements(table: Node, ty: Type) -> Result<Option<Array>, Failure> {
     }))
 }
 
-fn read_file(node: Node, ty: Type) -> Result<Array, Failure> {
+fn read_file(node: Node, ty: Type, axes: &[u64]) -> Result<Array, Failure> {
     let path = node.path()?;
     let bytes = files::read(&path)?;
     let is_raw = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin"));
     let array = match bytes.len() {
-        _ if !is_raw => npy::read(&bytes, ty),
+        _ if !is_raw => npy::read(&bytes, ty).map(|(array, shape)| {
+            if is_reordered(&shape, axes) {
+                node.place().warn(format!(
+                    "the array's shape is {shape:?}, where the image needs {axes:?}: `size` gives the width first, and NumPy the height"
+                ));
+            }
+            array
+        }),
         length if length % ty.bytes == 0 => Ok(Array { ty, bytes }),
         length => Err(format!("{length} bytes are not a whole number of {ty}")),
     };
     array.map_err(|cause| node.error(format!("{}: {cause}", path.display())))
+}
+
+/// Whether two shapes have the same sides in another order. A side of 1 moves no element.
+fn is_reordered(first: &[u64], second: &[u64]) -> bool {
+    let sides = |shape: &[u64]| Vec::from_iter(shape.iter().copied().filter(|&side| side != 1));
+    let (mut first, mut second) = (sides(first), sides(second));
+    let differ = first != second;
+    first.sort_unstable();
+    second.sort_unstable();
+    differ && first == second
 }
 
 /// `count` elements with the bits `fill`.

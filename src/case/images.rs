@@ -19,6 +19,8 @@ pub struct Image {
     pub layout: ImageLayout,
     /// The first level of an image with two axes, with its layers and faces one below the other.
     pub frame: Option<Frame>,
+    /// The shape of the first level as a NumPy array: the slowest axis comes first.
+    axes: Vec<u64>,
 }
 
 /// A texture, surface or sampler.
@@ -101,7 +103,7 @@ impl Memory {
 
 fn channel_type(ty: Type) -> Result<ChannelType, String> {
     Ok(match (ty.class, ty.bytes) {
-        (Class::Unsigned, 1) => ChannelType::U8,
+        (Class::Unsigned | Class::Boolean, 1) => ChannelType::U8,
         (Class::Unsigned, 2) => ChannelType::U16,
         (Class::Unsigned, 4) => ChannelType::U32,
         (Class::Signed, 1) => ChannelType::S8,
@@ -117,17 +119,13 @@ fn channel_type(ty: Type) -> Result<ChannelType, String> {
     })
 }
 
-fn boolean(node: Node) -> Result<bool, Failure> {
-    node.value().as_bool().ok_or_else(|| node.expected("`true` or `false`"))
-}
-
 fn sampling(table: Node) -> Result<Sampling, Failure> {
     let filter =
         |node: Node| node.choice("filter", &[("point", Filter::Point), ("linear", Filter::Linear)]);
     let mut sampling = Sampling::default();
     sampling.filter = table.or_default("filter", filter)?;
     sampling.mipmap_filter = table.or_default("mipmap_filter", filter)?;
-    sampling.normalized = table.or_default("normalized", boolean)?;
+    sampling.normalized = table.or_default("normalized", Node::boolean)?;
     let Some(address) = table.get("address") else { return Ok(sampling) };
     let modes = [
         ("clamp", Address::Clamp),
@@ -160,7 +158,7 @@ fn png(table: Node<'_>) -> Result<Option<(Png, Node<'_>)>, Failure> {
 pub(super) fn elements(table: Node, object: &Object) -> Result<Option<Array>, Failure> {
     match &object.kind {
         Kind::Image(image) => image.elements(table, png(table)?, object.initial.ty),
-        _ => data::elements(table, object.initial.ty),
+        _ => data::elements(table, object.initial.ty, &[]),
     }
 }
 
@@ -171,7 +169,7 @@ impl Image {
         png: Option<(Png, Node)>,
         ty: Type,
     ) -> Result<Option<Array>, Failure> {
-        let Some((png, node)) = png else { return data::elements(table, ty) };
+        let Some((png, node)) = png else { return data::elements(table, ty, &self.axes) };
         let frame = self
             .frame
             .ok_or_else(|| node.error("only an image with two axes can come from a PNG"))?;
@@ -198,12 +196,17 @@ fn read_image(table: Node, place: &Place) -> Result<(Image, Array), Failure> {
     let channel =
         channel_type(ty).map_err(|cause| table.get("type").unwrap_or(table).error(cause))?;
     let mut layout = ImageLayout::new(channel, channels, &size);
+    let mut axes: Vec<u64> = Vec::new();
     if let Some(layers) = table.get("layers") {
         layout = layout.layers(layers.integer()?);
+        axes.push(layers.integer()?);
     }
-    if table.or_default("cube", boolean)? {
+    if table.or_default("cube", Node::boolean)? {
         layout = layout.cube();
+        axes.push(6);
     }
+    axes.extend(size.iter().rev().map(|&side| u64::from(side)));
+    axes.extend((channels > 1).then_some(u64::from(channels)));
     let count = |layout: &ImageLayout| {
         Ok::<_, Failure>(layout.bytes().map_err(|error| place.error(error))? / ty.bytes as u64)
     };
@@ -216,8 +219,11 @@ fn read_image(table: Node, place: &Place) -> Result<(Image, Array), Failure> {
         }),
         _ => None,
     };
-    let image =
-        Image { layout: layout.levels(table.get("levels").map_or(Ok(1), Node::integer)?), frame };
+    let image = Image {
+        layout: layout.levels(table.get("levels").map_or(Ok(1), Node::integer)?),
+        frame,
+        axes,
+    };
     let count = count(&image.layout)?;
     match image.elements(table, png, ty)? {
         None => Ok((image, data::repeated(place, ty, count, 0)?)),

@@ -83,7 +83,7 @@ fn triple(node: Node, default: u32) -> Result<[u32; 3], Failure> {
 impl Argument {
     /// Reads an item of `args` or of a struct, which may also have the `more` keys.
     fn read(item: Node, memory: &Memory, more: &[&str]) -> Result<Self, Failure> {
-        let kinds: Vec<_> = Type::ALL
+        let kinds: Vec<_> = Type::names()
             .iter()
             .map(|&(name, _)| name)
             .chain(["buffer", "shared", "struct"])
@@ -96,7 +96,7 @@ impl Argument {
         let [(kind, value)] = given[..] else {
             return Err(item.error("an argument is one value with its kind, such as `{ u32 = 7 }` or `{ buffer = \"x\" }`"));
         };
-        if let Some(&(_, ty)) = Type::ALL.iter().find(|&&(name, _)| name == kind) {
+        if let Some(&(_, ty)) = Type::names().iter().find(|&&(name, _)| name == kind) {
             return Ok(Self::Scalar(Array::from_bits(ty, [data::element(value, ty)?]).bytes));
         }
         Ok(match kind {

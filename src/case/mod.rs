@@ -161,9 +161,16 @@ impl Memory {
         let mut tables = Vec::new();
         for (section, kind) in [("buffers", Kind::Buffer), ("variables", Kind::Variable)] {
             for (name, place, table) in root.or_default(section, Node::entries)? {
-                let table = table.table(&[&data::KEYS[..], &["pointers"]].concat())?;
+                let table =
+                    table.table(&[&data::KEYS[..], &["pointers", "uninitialized"]].concat())?;
+                if let Some(node) = table.get("uninitialized")
+                    && node.boolean()?
+                    && (kind != Kind::Buffer || table.get("count").is_none())
+                {
+                    return Err(node.error("only a buffer with a `count` can be `uninitialized`"));
+                }
                 let ty: Type = data::element_type(table.require("type")?)?;
-                let initial = match data::elements(table, ty)? {
+                let initial = match data::elements(table, ty, &[])? {
                     None if kind == Kind::Buffer => {
                         return Err(place.error("a buffer needs `values`, `file` or `count`"));
                     }

@@ -27,8 +27,9 @@ impl CaseText {
         let table = DeTable::parse(&self.text).map_err(|error| {
             let span = error.span().unwrap_or_default();
             // Word processors put in spaces, quotes and minus signs that look like the plain ones.
+            let blamed = span.start..self.text.ceil_char_boundary(span.end.max(span.start + 1));
             let look_alike =
-                self.text.get(span.clone()).and_then(|text| text.chars().find(|c| !c.is_ascii()));
+                self.text.get(blamed).and_then(|text| text.chars().find(|c| !c.is_ascii()));
             let hint =
                 look_alike.map(|c| format!(" (`{c}` here is U+{:04X}, not ASCII)", u32::from(c)));
             Place { file: self.clone(), span }
@@ -56,6 +57,11 @@ impl Place {
     /// A failure that points here.
     pub fn error(&self, cause: impl Display) -> Failure {
         Failure { exit: Exit::BadInput, message: self.render(Severity::Error, cause) }
+    }
+
+    /// Prints a warning that points here.
+    pub fn warn(&self, message: impl Display) {
+        say!("{}", self.render(Severity::Warning, message));
     }
 
     fn render(&self, severity: Severity, message: impl Display) -> String {
@@ -100,6 +106,10 @@ impl<'a> Node<'a> {
 
     pub fn string(self) -> Result<&'a str, Failure> {
         self.value().as_str().ok_or_else(|| self.expected("a string"))
+    }
+
+    pub fn boolean(self) -> Result<bool, Failure> {
+        self.value().as_bool().ok_or_else(|| self.expected("`true` or `false`"))
     }
 
     pub fn path(self) -> Result<PathBuf, Failure> {

@@ -61,7 +61,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
 
     let (total, folder) = (counted(outcomes.len(), "kernel"), arguments.out.display());
     if refusals.is_empty() && library.refused_units.is_empty() {
-        eprintln!("translated {total} into {folder}");
+        say!("translated {total} into {folder}");
         return Ok(());
     }
     if let ([Some(only)], []) = (&outcomes[..], &library.refused_units[..]) {
@@ -74,7 +74,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     {
         for (index, (cause, errors)) in library::by_cause(errors).into_iter().enumerate() {
             if index < SHOWN_CAUSES {
-                eprintln!("{}", errors[0]);
+                say!("{}", errors[0]);
             }
             summary += &format!("\n  {}: {cause}", counted(errors.len(), noun));
         }

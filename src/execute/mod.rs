@@ -146,7 +146,7 @@ impl<'a> Session<'a> {
             match self.modules[*module].launch(launch) {
                 Ok(report) => {
                     if report.printed_too_much {
-                        eprintln!(
+                        say!(
                             "warning: `{}` printed more than there is room for; some is lost",
                             written.kernel
                         );

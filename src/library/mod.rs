@@ -63,7 +63,7 @@ impl Selection {
             // A unit that was refused matters only if it may hold a kernel that was asked for.
             let refused_units = std::mem::take(&mut library.refused_units);
             library.kernels = names::select(library.kernels, &self.kernels).inspect_err(|_| {
-                refused_units.iter().for_each(|error| eprintln!("{error}"));
+                refused_units.iter().for_each(|error| say!("{error}"));
             })?;
             if self.kernels.iter().any(|wanted| library.kernels.iter().all(|k| k.name != *wanted)) {
                 library.refused_units = refused_units;

@@ -23,11 +23,11 @@ impl Progress {
         *done += 1;
         let line = format!("{done}/{} kernels", self.total);
         if self.on_terminal && *done == self.total {
-            eprint!("\r{:1$}\r", "", line.len());
+            crate::files::print_to_stderr(format_args!("\r{:1$}\r", "", line.len()));
         } else if self.on_terminal {
-            eprint!("\r{line}");
+            crate::files::print_to_stderr(format_args!("\r{line}"));
         } else if self.total >= FEWEST && *done % (self.total / 10) == 0 {
-            eprintln!("{line}");
+            say!("{line}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Case files: the ways of writing one, and the ways of getting it wrong.
 
-use crate::support::Folder;
+use crate::support::{Folder, npy};
 
 #[test]
 fn a_case_as_windows_saves_it_gives_the_same_result() {
@@ -40,6 +40,7 @@ fn each_mistake_is_named_at_its_line() {
         ("grid = 1", "grid = [1, 1, 1, 1]", "15:8", "one to three numbers"),
         ("grid = 1", "grid = -1", "15:8", "-1 is out of range"),
         ("grid = 1", "grid =\u{a0}1", "15:7", "U+00A0"),
+        ("= \"saxpy\"", "=\u{a0}\"saxpy\"", "14:9", "U+00A0"),
         ("grid = 1", "grid = 0", "14:10", "at least 1"),
         ("block = 32", "block = [64, 32]", "14:10", "at most 1024 threads, not 2048"),
         ("\"saxpy\"", "saxpy", "14:10", "14 | kernel = saxpy"),
@@ -59,6 +60,9 @@ fn each_mistake_is_named_at_its_line() {
         ("count = 6", "count = 6\npointers = [{ at = 20, buffer = 'x' }]", "11:13", "do not fit"),
         (", 0.5]", "]", "20:10", "`y` has 6 elements, but 5 are expected"),
         ("[buffers.x]", "[variables.x]", "4:12", "there is no variable `x`"),
+        ("\"f32\"", "'float8_e5m2'", "5:8", "as `u8`"),
+        ("\"f32\"", "'bool'", "6:16", "does not fit bool"),
+        ("\"f32\"", "'f32'\nuninitialized = true", "6:17", "with a `count`"),
         ("ptx =", "version = 2\nnew_key = 0\nptx =", "2:11", "version 1, and no newer"),
     ];
     for (right, wrong, place, cause) in mistakes {
@@ -93,5 +97,47 @@ fn a_block_must_keep_to_the_kernel_s_directives() {
         let folder = Folder::with_saxpy();
         folder.edit("saxpy.ptx", ".u64 y)", &format!(".u64 y) {directive}"));
         folder.run("run saxpy.toml").exits(2).says(message);
+    }
+}
+
+#[test]
+fn types_may_have_numpy_s_names() {
+    let folder = Folder::with_saxpy();
+    folder.edit("saxpy.toml", "f32", "float32");
+    folder.edit("saxpy.toml", "u32", "i32");
+    folder.edit("saxpy.toml", "count = 6", "count = 6\nuninitialized = true");
+    let more = "[buffers]\n\
+        a = { type = 'bool', values = [true, false, 1] }\n\
+        b = { type = 'bfloat16', values = [1.5] }\n\
+        c = { type = 'int8', values = [-1] }\n[[launch]]";
+    folder.edit("saxpy.toml", "[[launch]]", more);
+    folder
+        .run("run saxpy.toml")
+        .exits(0)
+        .prints("a: bool[3] = [true, false, true]\nb: bf16[1] = [1.5]\nc: s8[1] = [-1]\n");
+}
+
+/// The headers and bytes are those that NumPy saves for 1, 0 and -1 of each type.
+#[test]
+fn boolean_and_ml_dtypes_arrays_are_read() {
+    let bfloat16: &[u8] = b"\x80\x3f\x00\x00\x80\xbf";
+    for (descr, data, ty, outcome) in [
+        ("|b1", &b"\x01\x00\x01"[..], "bool", Ok("[true, false, true]")),
+        ("|b1", b"\x01\x00\x01", "u8", Ok("[1, 0, 1]")),
+        ("<V2", bfloat16, "bf16", Ok("[1.0, 0.0, -1.0]")),
+        ("<V2", bfloat16, "f16", Err("read as bf16 or u16, not f16")),
+        ("<V1", b"\x38\x00\xb8", "u8", Ok("[56, 0, 184]")),
+        ("<f1", b"\x3c\x00\xbc", "u8", Ok("[60, 0, 188]")),
+        ("<V1", b"\x01\x00\x0f", "s8", Err("read as u8, not s8")),
+    ] {
+        let folder = Folder::with_saxpy();
+        folder.write("z.npy", npy(descr, "(3,)", data));
+        let buffer = format!("[buffers.z]\ntype = '{ty}'\nfile = 'z.npy'\n[[launch]]");
+        folder.edit("saxpy.toml", "[[launch]]", &buffer);
+        let ran = folder.run("run saxpy.toml");
+        match outcome {
+            Ok(elements) => ran.exits(0).prints(&format!("z: {ty}[3] = {elements}")),
+            Err(cause) => ran.exits(2).says(cause),
+        };
     }
 }

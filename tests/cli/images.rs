@@ -4,7 +4,7 @@ use std::io::Cursor;
 
 use png::{BitDepth, ColorType};
 
-use crate::support::{Folder, HEADER};
+use crate::support::{Folder, HEADER, npy};
 
 fn encode(width: u32, colour: ColorType, depth: BitDepth, data: &[u8]) -> Vec<u8> {
     let mut file = Vec::new();
@@ -96,5 +96,26 @@ fn mistakes_are_refused_with_their_line() {
         let folder = case(tables);
         folder.write("cut.png", &folder.read("colour.png")[..40]);
         folder.run("run case.toml").exits(2).says("case.toml:3:").says(cause);
+    }
+}
+
+#[test]
+fn an_array_with_width_and_height_swapped_gets_a_warning() {
+    for (keys, shape, is_swapped) in [
+        ("size = [6, 4]", "(6, 4)", true),
+        ("size = [6, 4]", "(6, 4, 1)", true),
+        ("size = [3, 2], channels = 4", "(3, 2, 4)", true),
+        ("size = [6, 4]", "(4, 6)", false),
+        ("size = [6, 4]", "(24,)", false),
+        ("size = [24, 1]", "(24, 1)", false),
+        ("size = [3, 2], layers = 4", "(4, 2, 3)", false),
+    ] {
+        let folder = case(&format!("images.a = {{ type = 'u8', file = 'a.npy', {keys} }}"));
+        folder.write("a.npy", npy("|u1", shape, &[0; 24]));
+        for command in ["run", "test"] {
+            let said = folder.run(&format!("{command} case.toml")).exits(0).stderr;
+            let warns = said.contains("case.toml:3:34: warning: the array's shape is");
+            assert_eq!(warns, is_swapped, "{keys} from {shape}: {said}");
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Tests that run the `ptx2spv` binary. Most need a Vulkan device.
 
 mod about;
+mod bless;
 mod c_example;
 mod cache;
 mod cases;
@@ -9,6 +10,7 @@ mod corpus;
 mod extract;
 mod images;
 mod inspect;
+mod processes;
 mod run;
 mod schemes;
 mod snapshots;

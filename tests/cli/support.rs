@@ -9,6 +9,12 @@ pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 /// The start of a PTX file.
 pub const HEADER: &str = ".version 7.0\n.target sm_70\n.address_size 64\n";
 
+/// A NumPy file with this `descr`, `shape` and data.
+pub fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+    let header = format!("{{'descr': '{descr}', 'fortran_order': False, 'shape': {shape}, }}");
+    [b"\x93NUMPY\x01\x00\x76\x00", format!("{header:117}\n").as_bytes(), data].concat()
+}
+
 /// A folder that goes with the test.
 pub struct Folder(tempfile::TempDir);
 

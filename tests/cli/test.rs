@@ -82,16 +82,9 @@ fn blessing_changes_only_the_values_that_differ() {
 }
 
 #[test]
-fn blessing_a_new_case_expects_what_the_launch_changed() {
-    let folder = Folder::with_saxpy();
-    let whole = folder.text("saxpy.toml");
-    let bare = whole.split("\n[expect").next().unwrap();
-    folder.write("saxpy.toml", bare);
-    folder.write("long.toml", bare.replace("count = 6", "count = 100"));
-    folder.run("test .").exits(0).prints("it expects nothing");
-
-    folder.run("test . --bless").exits(0);
-    assert_eq!(folder.text("saxpy.toml"), whole);
-    assert!(folder.text("long.toml").ends_with("[expect.y]\nfile = \"long.y.expected.npy\"\n"));
-    folder.run("run long.toml").exits(0).prints("as expected");
+fn warnings_about_the_target_are_given_once() {
+    let folder = three_cases();
+    folder.write("t.json", r#"{ "colour": 1 }"#);
+    let ran = folder.run("test cases --target t.json").exits(1);
+    assert_eq!((ran.stderr + &ran.stdout).matches("`colour` is ignored").count(), 1);
 }

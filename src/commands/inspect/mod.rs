@@ -52,7 +52,7 @@ pub fn execute(mut arguments: Arguments) -> Result<(), Failure> {
         };
         let report = Report::new(kernel, &options, &target);
         for refusal in &report.unsupported {
-            eprintln!("warning: the case will not run: {}", refusal.message);
+            say!("warning: the case will not run: {}", refusal.message);
         }
         return files::print(case::template(&report, &arguments.selection.inputs));
     }

@@ -1,7 +1,8 @@
 //! Records results in a case file. Only the values change: its comments and layout stay.
 
-use std::ops::Range;
+use toml_edit::{DocumentMut, Item, Table, Value};
 
+use super::lists::{self, quoted};
 use crate::array::Array;
 use crate::case::Case;
 use crate::execute::Outcome;
@@ -10,59 +11,104 @@ use crate::{compare, files, npy};
 
 /// A new expectation with more elements than this goes in a file.
 const MOST_INLINE_ELEMENTS: usize = 64;
-const LINE_WIDTH: usize = 100;
 
 /// Records what differs, or everything if the case expects nothing. Says whether there was any.
 pub(super) fn record(case: &Case, outcome: &Outcome) -> Result<bool, Failure> {
-    let mut edits = if case.expects_anything() {
-        corrections(case, outcome)?
+    let (path, text) = (&case.file.path, &case.file.text);
+    let mut document: DocumentMut =
+        text.replace("\r\n", "\n").parse().map_err(|error| Failure::file(path, error))?;
+    let mut arrays = Arrays { case, files: Vec::new() };
+    let has_changed = if case.expects_anything() {
+        correct(&mut document, outcome, &mut arrays)
     } else {
-        additions(case, outcome)?
+        add(&mut document, outcome, &mut arrays)
     };
-    if edits.is_empty() {
+    if !has_changed {
         return Ok(false);
     }
-    let mut text = case.file.text.clone();
-    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    edits.sort_by_key(|(span, _)| span.start);
-    for (span, new) in edits.into_iter().rev() {
-        text.replace_range(span, &new.replace('\n', line_end));
+    // Reading put this character for bytes that it could not decode, so writing would lose them.
+    if text.contains(char::REPLACEMENT_CHARACTER) && str::from_utf8(&files::read(path)?).is_err() {
+        return Err(Failure::file(
+            path,
+            "save it as UTF-8 first, or some of its text would be lost",
+        ));
     }
-    files::write(&case.file.path, text)?;
+    for (name, array) in arrays.files {
+        files::write(&case.file.beside(&name), npy::write(array, &[array.len()]))?;
+    }
+    let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
+    files::write(path, document.to_string().replace('\n', line_end))?;
     Ok(true)
 }
 
-type Edit = (Range<usize>, String);
+/// The results that go in files beside the case.
+struct Arrays<'a> {
+    case: &'a Case,
+    files: Vec<(String, &'a Array)>,
+}
 
-fn corrections(case: &Case, outcome: &Outcome) -> Result<Vec<Edit>, Failure> {
-    let mut edits = Vec::new();
+impl<'a> Arrays<'a> {
+    /// The `file` for a result. It gets a name of its own, since the old one may be an input too.
+    fn add(&mut self, name: &str, result: &'a Array) -> Value {
+        let stem = self.case.file.path.file_stem().unwrap_or_default().to_string_lossy();
+        let file = format!("{}.expected.npy", files::safe_stem(&format!("{stem}.{name}")));
+        self.files.push((file.clone(), result));
+        file.into()
+    }
+}
+
+fn correct<'a>(document: &mut DocumentMut, outcome: &'a Outcome, arrays: &mut Arrays<'a>) -> bool {
+    let (case, mut has_changed) = (arrays.case, false);
     for expectation in &case.expectations {
         let (name, result) =
             (&case.memory.objects[expectation.object].name, &outcome.results[expectation.object]);
-        if !matches!(compare::elements(name, result, expectation), Ok(None)) {
-            edits.push((
-                expectation.place.span.clone(),
-                value(case, name, result, expectation.in_file)?,
-            ));
+        if matches!(compare::elements(name, result, expectation), Ok(None)) {
+            continue;
         }
+        has_changed = true;
+        let key = if expectation.in_file { "file" } else { "values" };
+        let old = &mut document["expect"][name][key];
+        if expectation.in_file {
+            lists::replace(old, arrays.add(name, result));
+            continue;
+        }
+        // An element that is right keeps its spelling.
+        let mut wanted = expectation.wanted.iter().flat_map(Array::bits);
+        let mut got = result.bits();
+        let mut kept = Vec::new();
+        for (old, bits) in old.as_array().into_iter().flatten().zip(got.by_ref()) {
+            let is_right = wanted.next() == Some(bits);
+            kept.push(Some(if is_right {
+                old.clone()
+            } else {
+                lists::parse(&result.ty.show(bits))
+            }));
+        }
+        let added = got.map(|bits| result.ty.show(bits)).collect();
+        lists::edit(old, kept, added);
     }
-    if let Some((wanted, place)) = &case.stdout
+    if let Some((wanted, _)) = &case.stdout
         && compare::lines(&outcome.printed, wanted).is_some()
     {
-        edits.push((place.span.clone(), printed_lines(outcome)));
+        has_changed = true;
+        let mut lines = sorted_lines(outcome);
+        let old = &mut document["stdout"];
+        let keep = |old: &Value| {
+            let at = lines.binary_search(&old.as_str()?).ok()?;
+            lines.remove(at);
+            Some(old.clone())
+        };
+        let kept = old.as_array().into_iter().flatten().map(keep).collect();
+        lists::edit(old, kept, lines.into_iter().map(quoted).collect());
     }
-    Ok(edits)
+    has_changed
 }
 
 /// Expects the printed lines, and each object that the launches changed.
-fn additions(case: &Case, outcome: &Outcome) -> Result<Vec<Edit>, Failure> {
-    let mut edits = Vec::new();
-    let text = &case.file.text;
-    if !outcome.printed.is_empty() {
-        let opening_comments =
-            text.split_inclusive('\n').take_while(|line| line.trim_start().starts_with('#'));
-        let first_key = opening_comments.map(str::len).sum();
-        edits.push((first_key..first_key, format!("stdout = {}\n", printed_lines(outcome))));
+fn add<'a>(document: &mut DocumentMut, outcome: &'a Outcome, arrays: &mut Arrays<'a>) -> bool {
+    let (case, mut has_changed) = (arrays.case, !outcome.printed.is_empty());
+    if has_changed {
+        document["stdout"] = lists::new(sorted_lines(outcome).into_iter().map(quoted)).into();
     }
     let holds_addresses =
         |number| case.memory.pointers.iter().any(|&(holder, ..)| holder == number);
@@ -70,53 +116,28 @@ fn additions(case: &Case, outcome: &Outcome) -> Result<Vec<Edit>, Failure> {
     for (_, (object, result)) in objects
         .filter(|&(number, (object, result))| object.initial != *result && !holds_addresses(number))
     {
-        let in_file = result.len() > MOST_INLINE_ELEMENTS;
-        let is_bare = !object.name.is_empty()
-            && object.name.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
-        let name = if is_bare { object.name.clone() } else { quoted(&object.name) };
-        let (key, value) =
-            (if in_file { "file" } else { "values" }, value(case, &object.name, result, in_file)?);
-        edits.push((text.len()..text.len(), format!("\n[expect.{name}]\n{key} = {value}\n")));
+        has_changed = true;
+        let mut table = Table::new();
+        table.set_position(Some(isize::MAX));
+        if result.len() > MOST_INLINE_ELEMENTS {
+            table["file"] = arrays.add(&object.name, result).into();
+        } else {
+            table["values"] = lists::new(result.bits().map(|bits| result.ty.show(bits))).into();
+        }
+        let expect = document.entry("expect").or_insert_with(|| {
+            let mut without_heading = Table::new();
+            without_heading.set_implicit(true);
+            without_heading.into()
+        });
+        // What is written as `expect = {}` can hold no table that has a heading.
+        expect[&object.name] =
+            if expect.is_table() { table.into() } else { Item::from(table.into_inline_table()) };
     }
-    Ok(edits)
+    has_changed
 }
 
-/// The TOML value for a result. A file gets a name of its own, since the old one may be an input too.
-fn value(case: &Case, name: &str, result: &Array, in_file: bool) -> Result<String, Failure> {
-    if !in_file {
-        return Ok(list(result.bits().map(|bits| result.ty.show(bits))));
-    }
-    let stem = case.file.path.file_stem().unwrap_or_default().to_string_lossy();
-    let file = format!("{}.expected.npy", files::safe_stem(&format!("{stem}.{name}")));
-    files::write(&case.file.beside(&file), npy::write(result, &[result.len()]))?;
-    Ok(quoted(&file))
-}
-
-fn printed_lines(outcome: &Outcome) -> String {
+fn sorted_lines(outcome: &Outcome) -> Vec<&str> {
     let mut lines: Vec<&str> = outcome.printed.lines().collect();
     lines.sort_unstable();
-    list(lines.into_iter().map(quoted))
-}
-
-/// JSON's strings are TOML's too, but for one control character.
-fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
-}
-
-fn list(items: impl Iterator<Item = String>) -> String {
-    let mut rows: Vec<String> = Vec::new();
-    for item in items {
-        match rows
-            .last_mut()
-            .filter(|row| "values = [], ".len() + row.len() + item.len() <= LINE_WIDTH)
-        {
-            Some(row) => *row += &format!(", {item}"),
-            None => rows.push(item),
-        }
-    }
-    if rows.len() <= 1 {
-        format!("[{}]", rows.concat())
-    } else {
-        format!("[\n    {},\n]", rows.join(",\n    "))
-    }
+    lines
 }

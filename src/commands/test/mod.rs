@@ -5,22 +5,21 @@
 
 mod bless;
 mod junit;
+mod lists;
+mod worker;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use walkdir::WalkDir;
 
-use crate::case::Case;
-use crate::execute::Session;
 use crate::failure::{Exit, Failure};
+use crate::files;
 use crate::flags::RunFlags;
-use crate::{compare, files};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,6 +49,9 @@ pub struct Arguments {
     /// Be the process that runs this case
     #[arg(long, hide = true)]
     worker: Option<PathBuf>,
+    /// End when the process with this id has
+    #[arg(long, hide = true)]
+    parent: Option<u32>,
     #[command(flatten)]
     flags: RunFlags,
 }
@@ -69,11 +71,14 @@ struct Verdict<'a> {
     time: Duration,
     /// A remark on a case that passed, or why it did not.
     result: Result<String, Failure>,
+    /// The warnings of a case that passed. Those of another are part of its failure.
+    warnings: Option<String>,
 }
 
-pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+pub fn execute(mut arguments: Arguments) -> Result<(), Failure> {
     if let Some(path) = &arguments.worker {
-        return files::print(run_here(path, &arguments)?);
+        arguments.flags.translation.has_warned = true;
+        return files::print(worker::run_here(path, &arguments)?);
     }
     let (shard, shards) = arguments.shard.unwrap_or((1, 1));
     let paths: Vec<PathBuf> =
@@ -131,7 +136,9 @@ fn run_all(paths: &[PathBuf], jobs: usize) -> Result<Vec<Verdict<'_>>, Failure> 
             let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             let mut work = numbers.map_while(|number| Some((number, paths.get(number)?)));
             scope.spawn(move || {
-                work.try_for_each(|(number, path)| sender.send((number, run_apart(path))).ok())
+                work.try_for_each(|(number, path)| {
+                    sender.send((number, worker::run_apart(path))).ok()
+                })
             });
         }
         let (mut verdicts, mut early) = (Vec::new(), BTreeMap::new());
@@ -139,6 +146,7 @@ fn run_all(paths: &[PathBuf], jobs: usize) -> Result<Vec<Verdict<'_>>, Failure> 
             early.insert(number, verdict);
             while let Some(verdict) = early.remove(&verdicts.len()) {
                 files::print(line(&verdict))?;
+                verdict.warnings.iter().for_each(|warnings| say!("{warnings}"));
                 verdicts.push(verdict);
             }
         }
@@ -156,52 +164,4 @@ fn line(Verdict { path, result, .. }: &Verdict) -> String {
             failure.message.replace('\n', "\n      ")
         ),
     }
-}
-
-/// Runs one case in a new process, which gets the same arguments as this one.
-fn run_apart(path: &Path) -> Verdict<'_> {
-    let started = Instant::now();
-    let mut worker = std::ffi::OsString::from("--worker=");
-    worker.push(path);
-    let ended = std::env::current_exe().and_then(|program| {
-        Command::new(program)
-            .arg("test")
-            .arg(worker)
-            .args(std::env::args_os().skip(2))
-            .stdin(Stdio::null())
-            .output()
-    });
-    let result = ended
-        .map_err(|error| Failure::file(path, format!("cannot start a process for it: {error}")))
-        .and_then(|ended| {
-            let text = |bytes| String::from_utf8_lossy(bytes).trim_end().to_owned();
-            let exits = [Exit::Differs, Exit::BadInput, Exit::Kernel, Exit::Device];
-            match exits.into_iter().find(|&exit| ended.status.code() == Some(exit as i32)) {
-                _ if ended.status.success() => Ok(text(&ended.stdout)),
-                Some(exit) => Err(Failure { exit, message: text(&ended.stderr) }),
-                None => Err(Failure::new(
-                    Exit::Kernel,
-                    format!("the run crashed ({})\n{}", ended.status, text(&ended.stderr))
-                        .trim_end(),
-                )),
-            }
-        });
-    Verdict { path, time: started.elapsed(), result }
-}
-
-/// Runs one case in this process, and gives a remark on it.
-fn run_here(path: &Path, arguments: &Arguments) -> Result<&'static str, Failure> {
-    let case = Case::load(path)?;
-    let mut session = Session::new(&case, &arguments.flags)?;
-    session.run()?;
-    let outcome = session.outcome()?;
-    if arguments.bless
-        && outcome.fault.is_none()
-        && case.fault.is_none()
-        && bless::record(&case, &outcome)?
-    {
-        return Ok("blessed");
-    }
-    compare::judge(&case, &outcome, None)?;
-    Ok(if case.expects_anything() { "" } else { "it expects nothing" })
 }

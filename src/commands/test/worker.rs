@@ -1,0 +1,82 @@
+//! The process that runs one case: how it is started, what it does, and when it ends.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use super::{Arguments, Verdict, bless};
+use crate::case::Case;
+use crate::compare;
+use crate::execute::Session;
+use crate::failure::{Exit, Failure};
+
+/// Runs one case in a new process, which gets the same arguments as this one.
+pub(super) fn run_apart(path: &Path) -> Verdict<'_> {
+    let started = Instant::now();
+    let mut worker = std::ffi::OsString::from("--worker=");
+    worker.push(path);
+    let ended = std::env::current_exe().and_then(|program| {
+        Command::new(program)
+            .arg("test")
+            .arg(worker)
+            .arg(format!("--parent={}", std::process::id()))
+            .args(std::env::args_os().skip(2))
+            .stdin(Stdio::null())
+            .output()
+    });
+    // Some drivers write to standard error in every process, which is not worth repeating.
+    let warnings = ended.as_ref().ok().filter(|ended| ended.status.success());
+    let warnings =
+        warnings.map(|ended| text(&ended.stderr)).filter(|said| said.contains("warning: "));
+    let result = ended
+        .map_err(|error| Failure::file(path, format!("cannot start a process for it: {error}")))
+        .and_then(|ended| {
+            let exits = [Exit::Differs, Exit::BadInput, Exit::Kernel, Exit::Device];
+            match exits.into_iter().find(|&exit| ended.status.code() == Some(exit as i32)) {
+                _ if ended.status.success() => Ok(text(&ended.stdout)),
+                Some(exit) => Err(Failure { exit, message: text(&ended.stderr) }),
+                None => Err(Failure::new(
+                    Exit::Kernel,
+                    format!("the run crashed ({})\n{}", ended.status, text(&ended.stderr))
+                        .trim_end(),
+                )),
+            }
+        });
+    Verdict { path, time: started.elapsed(), result, warnings }
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).trim_end().to_owned()
+}
+
+/// Runs one case in this process, and gives a remark on it.
+pub(super) fn run_here(path: &Path, arguments: &Arguments) -> Result<&'static str, Failure> {
+    #[cfg(unix)]
+    arguments.parent.into_iter().for_each(end_with);
+    let case = Case::load(path)?;
+    let mut session = Session::new(&case, &arguments.flags)?;
+    session.run()?;
+    let outcome = session.outcome()?;
+    if arguments.bless
+        && outcome.fault.is_none()
+        && case.fault.is_none()
+        && bless::record(&case, &outcome)?
+    {
+        return Ok("blessed");
+    }
+    compare::judge(&case, &outcome, None)?;
+    Ok(if case.expects_anything() { "" } else { "it expects nothing" })
+}
+
+/// Ends this process once `parent` has ended, however that came about. A handler in the parent
+/// could not do so, since none runs for `SIGKILL`.
+#[cfg(unix)]
+fn end_with(parent: u32) {
+    std::thread::spawn(move || {
+        // An orphan is given a new parent.
+        while std::os::unix::process::parent_id() == parent {
+            std::thread::sleep(std::time::Duration::from_millis(100));
+        }
+        Failure::new(Exit::Kernel, "`test` has ended").exit()
+    });
+}
