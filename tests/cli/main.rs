@@ -11,6 +11,7 @@ mod extract;
 mod images;
 mod inspect;
 mod processes;
+mod release;
 mod run;
 mod schemes;
 mod snapshots;

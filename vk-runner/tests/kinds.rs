@@ -11,7 +11,7 @@ fn errors_have_kinds() -> Result<(), Error> {
     let context = Device::best()?.context_with(&options, None)?;
     let data = context.zeroed(16)?;
     let load = |body: &str| {
-        context.load_ptx(&format!(
+        context.load_ptx(format!(
             ".version 7.0\n.target sm_70\n.address_size 64\n\
              .entry k(.param .u64 data) .maxntid 64 {{\n\
              .reg .b64 %a; ld.param.u64 %a, [data];\n{body}\n}}"

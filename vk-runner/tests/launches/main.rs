@@ -136,21 +136,29 @@ fn misuse_is_an_error_that_names_the_cause() {
     });
 }
 
-/// The faults of lavapipe 22 were found with hand-written shaders.
+/// What is expected of each lavapipe was found with hand-written shaders.
 #[test]
 fn the_probes_find_what_is_known_of_the_driver() {
-    let (driver, target) = (&DEVICE.info().driver, DEVICE.target().unwrap());
-    let is_old_lavapipe = driver.starts_with("llvmpipe Mesa 22.");
-    if is_old_lavapipe {
-        let (faults, f32, f64) = (target.faults, target.arithmetic.f32, target.arithmetic.f64);
-        assert_eq!(
-            (faults.loop_cap, faults.fence_is_barrier, faults.folds_float_zero),
-            (Some(65_535), true, true)
-        );
-        assert_eq!((f32.fused_fma, f32.keeps_denormals, f32.exact_div_sqrt), (false, true, true));
-        assert_eq!(f64, f32);
-        assert!(target.arithmetic.exact_f16_conversions && target.subgroup_size.is_some());
-    }
+    let (info, target) = (DEVICE.info(), DEVICE.target().unwrap());
+    let (faults, f32) = (target.faults, target.arithmetic.f32);
     assert!(target.subgroup_size.is_none_or(u32::is_power_of_two));
-    assert!(driver.starts_with("llvmpipe") || target.faults.loop_cap.is_none());
+    let Some(version) = info.driver.strip_prefix("llvmpipe Mesa ") else {
+        return assert_eq!((faults.loop_cap, faults.fence_is_barrier), (None, false));
+    };
+
+    // Its name ends with the width of its vectors, and it runs at most 16 lanes of 32 bits.
+    let bits = info.name.strip_suffix(" bits)").and_then(|name| name.rsplit(' ').next());
+    assert_eq!(target.subgroup_size, bits.map(|bits| (bits.parse::<u32>().unwrap() / 32).min(16)));
+    assert!(f32.exact_div_sqrt && target.arithmetic.exact_f16_conversions);
+    assert_eq!(target.arithmetic.f64, f32);
+    let loops = (faults.loop_cap, faults.loses_loop_results, faults.miscounts_trips);
+    if version.starts_with("22.") {
+        assert_eq!(loops, (Some(65_535), true, false));
+        assert!(faults.fence_is_barrier && faults.folds_float_zero);
+        assert!(!f32.fused_fma && f32.keeps_denormals);
+    } else if version.starts_with("26.2.") {
+        assert_eq!(loops, (None, false, true));
+        assert!(!faults.fence_is_barrier);
+        assert!(f32.fused_fma && !f32.keeps_denormals);
+    }
 }
