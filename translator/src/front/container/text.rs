@@ -70,7 +70,7 @@ pub(super) fn line_breaks(bytes: &[u8]) -> u32 {
 }
 
 /// The architecture that the header of `text` names: `sm_90a`.
-fn target(text: &str) -> Option<&str> {
+pub(super) fn target(text: &str) -> Option<&str> {
     let mut lexer = Token::lexer(text);
     let mut words = std::iter::from_fn(|| lexer.next().map(|_| lexer.slice()));
     words.by_ref().take(3).find(|&word| word == ".target")?;
