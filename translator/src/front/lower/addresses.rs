@@ -1,6 +1,6 @@
 //! The addresses of variables, and address operands.
 
-use super::{Binding, Home, Inst, Lowering, Type};
+use super::{Binding, Home, Inst, Lowering, Modifier as M, Type};
 use crate::Problem;
 use crate::error::Span;
 use crate::front::link::layout;
@@ -13,15 +13,24 @@ const MAX_SHARED_BYTES: u64 = 1 << 24;
 impl Lowering<'_, '_> {
     /// The state space that an instruction's modifiers name.
     pub(crate) fn space_of(&self, inst: &Inst) -> Space {
-        let named = inst.modifiers().find_map(|modifier| match modifier {
-            "global" | "const" => Some(Space::Global),
-            "shared" | "shared::cta" | "shared::cluster" => Some(Space::Shared),
-            "param" if self.frame.exit.is_none() => Some(Space::Param),
-            "param::entry" => Some(Space::Param),
-            "local" | "param" | "param::func" => Some(Space::Local),
-            _ => None,
-        });
-        named.unwrap_or(Space::Generic)
+        let param = if self.frame.exit.is_none() { Space::Param } else { Space::Local };
+        let spaces = [
+            (M::Global, Space::Global),
+            (M::Const, Space::Global),
+            (M::Shared, Space::Shared),
+            (M::SharedCta, Space::Shared),
+            (M::SharedCluster, Space::Shared),
+            (M::Param, param),
+            (M::ParamEntry, Space::Param),
+            (M::ParamFunc, Space::Local),
+            (M::Local, Space::Local),
+        ];
+        inst.choose(&spaces).unwrap_or(Space::Generic)
+    }
+
+    /// The space and the address that operand `index` of a load, a store or an atomic names.
+    pub(crate) fn accessed(&mut self, inst: &Inst, index: usize) -> (Space, Value) {
+        self.address(&inst.operands[index], self.space_of(inst))
     }
 
     /// The type of an address in a space.

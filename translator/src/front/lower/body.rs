@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 
 use super::scope::{Register, Scopes};
-use super::{Binding, Home, Lowering, table};
+use super::{Binding, Home, Lowering, Type, table};
 use crate::Problem;
 use crate::front::link::{ItemId, layout};
 use crate::front::syntax::ast::{Instruction, Item, Name, Space, Statement, Variable};
@@ -110,6 +110,9 @@ impl<'a> Lowering<'a, '_> {
             Ok(found) => found,
             Err(refusal) => return self.refusals.push(refusal),
         };
+        if let Some(policy) = inst.cache_policy {
+            self.read(policy, Type::B64);
+        }
         let Some(guard) = &instruction.guard else { return meaning(self, &inst) };
         let mut condition = self.read_guard(&guard.predicate);
         if guard.negated {

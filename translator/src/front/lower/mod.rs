@@ -8,6 +8,7 @@ mod addresses;
 mod body;
 mod call_graph;
 mod calls;
+mod inst;
 mod instructions;
 #[cfg(test)]
 mod manual;
@@ -17,16 +18,19 @@ mod special;
 mod stack;
 mod system;
 mod table;
+mod words;
 
 use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
 use self::body::Frame;
 use self::calls::Calls;
+pub(crate) use self::inst::Inst;
 pub(crate) use self::operands::Fit;
 pub(crate) use self::scope::{Binding, Home};
 use self::stack::Stack;
-pub(crate) use self::table::{Inst, Row, row};
+pub(crate) use self::table::{Row, row};
+pub(crate) use self::words::{Modifier, Opcode};
 use crate::Problem;
 use crate::error::{Diagnostic, Span};
 use crate::front::kernel::{Kernel, extents};

@@ -17,6 +17,7 @@ pub(crate) enum Relation {
     Ordered,
 }
 
+#[cfg(test)]
 impl Relation {
     /// By the name that `setp` gives it.
     pub(crate) fn named(name: &str) -> Option<Self> {

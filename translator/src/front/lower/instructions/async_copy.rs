@@ -2,21 +2,47 @@
 
 use super::atomics::operation;
 use super::mbarrier::Barrier;
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::ir::{Access, Build, Builder, Order, Scope, Space, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
-    row("cp", "async ca|cg shared|shared::cta global [L2::cache_hint] [$prefetch]", 3, copy).up_to(5),
+    row("cp", "async ca|cg shared|shared::cta global [L2::cache_hint] [$prefetch]", 3, copy)
+        .up_to(4),
     row("cp", "async [bulk] commit_group|wait_all", 0, |_, _| {}),
     row("cp", "async [bulk] wait_group [read]", 1, |_, _| {}),
     row("cp", "async mbarrier arrive [noinc] [shared|shared::cta] b64", 1, arrive_after_copies),
-    row("cp", "async bulk shared::cta|shared::cluster global|shared::cta mbarrier::complete_tx::bytes [L2::cache_hint]", 4, copy_bulk).up_to(5),
-    row("cp", "async bulk global shared::cta bulk_group [L2::cache_hint]", 3, copy_bulk).up_to(4),
-    row("cp", "reduce async bulk shared::cluster shared::cta mbarrier::complete_tx::bytes and|or|xor|add|inc|dec|min|max b32|u32|s32|u64", 4, copy_bulk),
-    row("cp", "reduce async bulk global shared::cta bulk_group [L2::cache_hint] and|or|xor|add|inc|dec|min|max b32|b64|u32|s32|u64|s64", 3, copy_bulk).up_to(4),
-    row("cp", "reduce async bulk global shared::cta bulk_group [L2::cache_hint] add f32|f64", 3, copy_bulk).up_to(4),
-    row("cp", "reduce async bulk global shared::cta bulk_group [L2::cache_hint] add|min|max [noftz] f16|bf16", 3, copy_bulk).up_to(4),
-    row("cp", "async bulk prefetch L2 global [L2::cache_hint]", 2, |_, _| {}).up_to(3),
+    row(
+        "cp",
+        "async bulk shared::cta|shared::cluster global|shared::cta mbarrier::complete_tx::bytes [L2::cache_hint]",
+        4,
+        copy_bulk,
+    ),
+    row("cp", "async bulk global shared::cta bulk_group [L2::cache_hint]", 3, copy_bulk),
+    row(
+        "cp",
+        "reduce async bulk shared::cluster shared::cta mbarrier::complete_tx::bytes and|or|xor|add|inc|dec|min|max b32|u32|s32|u64",
+        4,
+        copy_bulk,
+    ),
+    row(
+        "cp",
+        "reduce async bulk global shared::cta bulk_group [L2::cache_hint] and|or|xor|add|inc|dec|min|max b32|b64|u32|s32|u64|s64",
+        3,
+        copy_bulk,
+    ),
+    row(
+        "cp",
+        "reduce async bulk global shared::cta bulk_group [L2::cache_hint] add f32|f64",
+        3,
+        copy_bulk,
+    ),
+    row(
+        "cp",
+        "reduce async bulk global shared::cta bulk_group [L2::cache_hint] add|min|max [noftz] f16|bf16",
+        3,
+        copy_bulk,
+    ),
+    row("cp", "async bulk prefetch L2 global [L2::cache_hint]", 2, |_, _| {}),
 ];
 
 fn copy(l: &mut Lowering, inst: &Inst) {
@@ -27,8 +53,7 @@ fn copy(l: &mut Lowering, inst: &Inst) {
         return l.invalid("`cp.async` copies 4, 8 or 16 bytes", inst.operands[2].span);
     }
     let (whole, zero) = (l.word(size as u32), l.word(0));
-    let has_source_size = inst.operands.len() > 3 + usize::from(inst.has("L2::cache_hint"));
-    let source_size = match inst.operands.get(3).filter(|_| has_source_size) {
+    let source_size = match inst.operands.get(3) {
         None => whole,
         Some(ignore) if l.register_type(ignore) == Some(Type::PRED) => {
             let ignore = l.read(ignore, Type::PRED);
@@ -78,14 +103,14 @@ fn for_each_unit(
 /// Without `.noinc` the arrival is made up for first, which leaves nothing to do.
 fn arrive_after_copies(l: &mut Lowering, inst: &Inst) {
     let barrier = Barrier::at(l, &inst.operands[0], l.space_of(inst));
-    if inst.has("noinc") {
+    if inst.has(M::Noinc) {
         let (one, none) = (l.word(1), l.word(0));
         barrier.retire(l, one, none);
     }
 }
 
 fn copy_bulk(l: &mut Lowering, inst: &Inst) {
-    let (to_space, from_space) = match (inst.has("bulk_group"), inst.has("global")) {
+    let (to_space, from_space) = match (inst.has(M::BulkGroup), inst.has(M::Global)) {
         (true, _) => (Space::Global, Space::Shared),
         (false, true) => (Space::Shared, Space::Global),
         (false, false) => (Space::Shared, Space::Shared),
@@ -106,7 +131,7 @@ fn copy_bulk(l: &mut Lowering, inst: &Inst) {
             None => b.store(unit(to_space), to, &values),
         }
     });
-    if !inst.has("bulk_group") {
+    if !inst.has(M::BulkGroup) {
         let (barrier, none) = (Barrier::at(l, &inst.operands[3], Space::Shared), l.word(0));
         barrier.retire(l, none, size);
     }

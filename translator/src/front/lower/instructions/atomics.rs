@@ -1,7 +1,7 @@
 //! `atom`, `red`, and fences.
 
 use super::memory::ordering;
-use crate::front::lower::{Fit, Inst, Kind, Lowering, Row, Type, row};
+use crate::front::lower::{Fit, Inst, Kind, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::ir::numbers::Routine;
 use crate::ir::{Access, AtomicOp, Build, Combine, Op, Order, Scope, Space, Ty};
 
@@ -9,8 +9,8 @@ use crate::ir::{Access, AtomicOp, Build, Combine, Op, Order, Scope, Space, Ty};
 macro_rules! both {
     ($($form:literal),*; $($other:expr),* $(,)?) => {&[
         $(
-            row("atom", concat!("[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] ", $form), 3, atomic).up_to(4),
-            row("red", concat!("[relaxed|release] [$scope] [global|$shared] [L2::cache_hint] ", $form), 2, atomic).up_to(3),
+            row("atom", concat!("[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] ", $form), 3, atomic),
+            row("red", concat!("[relaxed|release] [$scope] [global|$shared] [L2::cache_hint] ", $form), 2, atomic),
         )*
         $($other),*
     ]};
@@ -23,7 +23,7 @@ pub(super) const ROWS: &[Row] = both![
     "add [v2|v4] f32",
     "add f64",
     "add|min|max noftz [v2|v4|v8] f16|bf16|f16x2|bf16x2";
-    row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] exch b32|b64", 3, atomic).up_to(4),
+    row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] exch b32|b64", 3, atomic),
     row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] cas b16|b32|b64", 4, atomic),
     row("membar", "cta|gl|sys", 0, fence),
     row("fence", "[sc|acq_rel|acquire|release] [sync_restrict::shared::cta|sync_restrict::shared::cluster] [mbarrier_init] $scope", 0, fence),
@@ -35,11 +35,12 @@ pub(super) const ROWS: &[Row] = both![
 pub(super) fn operation(inst: &Inst, ty: Type, space: Space) -> AtomicOp {
     if ty.kind == Kind::Float {
         let element = ty.name.trim_end_matches("x2");
-        let routine = match inst.has("add") {
-            // Only f32 flushes denormals, and only in global memory.
-            true => Routine::atomic_add(element, ty == Type::F32 && space != Space::Shared),
-            false => Routine::atomic_min_max(element, inst.has("max")),
-        };
+        let routine =
+            match inst.pick(&[(M::Add, None), (M::Min, Some(false)), (M::Max, Some(true))]) {
+                // Only f32 flushes denormals, and only in global memory.
+                None => Routine::atomic_add(element, ty == Type::F32 && space != Space::Shared),
+                Some(max) => Routine::atomic_min_max(element, max),
+            };
         return AtomicOp::Number { routine, packed: element != ty.name };
     }
     let (min, max) = if ty.is_signed() {
@@ -48,32 +49,30 @@ pub(super) fn operation(inst: &Inst, ty: Type, space: Space) -> AtomicOp {
         (Combine::MinU, Combine::MaxU)
     };
     let combinations = [
-        ("add", Combine::Add),
-        ("and", Combine::And),
-        ("or", Combine::Or),
-        ("xor", Combine::Xor),
-        ("min", min),
-        ("max", max),
+        (M::Add, Combine::Add),
+        (M::And, Combine::And),
+        (M::Or, Combine::Or),
+        (M::Xor, Combine::Xor),
+        (M::Min, min),
+        (M::Max, max),
     ];
     let others = [
-        ("cas", AtomicOp::CompareSwap),
-        ("inc", AtomicOp::Increment),
-        ("dec", AtomicOp::Decrement),
+        (M::Exch, AtomicOp::Swap),
+        (M::Cas, AtomicOp::CompareSwap),
+        (M::Inc, AtomicOp::Increment),
+        (M::Dec, AtomicOp::Decrement),
     ];
-    inst.choose(&combinations)
-        .map(AtomicOp::Combine)
-        .or(inst.choose(&others))
-        .unwrap_or(AtomicOp::Swap)
+    inst.choose(&combinations).map_or_else(|| inst.pick(&others), AtomicOp::Combine)
 }
 
 /// Each element of a vector is an atomic operation of its own.
 fn atomic(l: &mut Lowering, inst: &Inst) {
-    let (ty, first) = (inst.ty(), usize::from(inst.opcode() == "atom"));
-    let (space, start) = l.address(&inst.operands[first], l.space_of(inst));
+    let (ty, first) = (inst.ty(), usize::from(inst.opcode == Opcode::Atom));
+    let (space, start) = l.accessed(inst, first);
     let (order, scope) = ordering(inst, Order::Relaxed);
     let access = Access::of(space, ty.bytes() as u8).ordered(order, scope);
     let op = Op::Atomic(access, operation(inst, ty, space));
-    let replacement = inst.has("cas").then(|| l.source(inst, 3, ty));
+    let replacement = inst.has(M::Cas).then(|| l.source(inst, 3, ty));
     let mut olds = Vec::new();
     for (index, operand) in
         (0..).zip(l.read_vector(&inst.operands[first + 1], ty, inst.lanes(), Fit::Exact))
@@ -94,7 +93,7 @@ fn fence(l: &mut Lowering, inst: &Inst) {
 
 /// Asynchronous copies are ordinary accesses here, so only aliases need ordering.
 fn proxy_fence(l: &mut Lowering, inst: &Inst) {
-    if inst.has("alias") {
+    if inst.has(M::Alias) {
         l.push(Op::Fence(Scope::Device), Ty::Unit, &[]);
     }
 }

@@ -1,6 +1,6 @@
 //! `bar` and `barrier`.
 
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::Operand;
 use crate::ir::{BarrierKind, Build, Collective, Op, Ty, Value};
 
@@ -39,7 +39,7 @@ fn number_and_count(l: &mut Lowering, operands: &[Operand]) -> [Value; 2] {
 
 fn synchronize(l: &mut Lowering, inst: &Inst) {
     let args = number_and_count(l, inst.operands);
-    let kind = if inst.has("arrive") { BarrierKind::Arrive } else { BarrierKind::Sync };
+    let kind = inst.pick(&[(M::Arrive, BarrierKind::Arrive), (M::Sync, BarrierKind::Sync)]);
     l.push(Op::Collective(Collective::Barrier(kind)), Ty::Unit, &args);
 }
 
@@ -47,9 +47,13 @@ fn reduce(l: &mut Lowering, inst: &Inst) {
     let last = inst.operands.len() - 1;
     let [number, count] = number_and_count(l, &inst.operands[1..last]);
     let truth = l.source(inst, last, Type::PRED);
-    let kind = if inst.has("popc") { BarrierKind::Count } else { BarrierKind::Any };
+    let kind = inst.pick(&[
+        (M::Popc, BarrierKind::Count),
+        (M::And, BarrierKind::Any),
+        (M::Or, BarrierKind::Any),
+    ]);
     // All are true when none is false.
-    let flip = |l: &mut Lowering, value| if inst.has("and") { l.not(value) } else { value };
+    let flip = |l: &mut Lowering, value| if inst.has(M::And) { l.not(value) } else { value };
     let truth = flip(l, truth);
     let result =
         l.push(Op::Collective(Collective::Barrier(kind)), inst.ty().ty(), &[number, count, truth]);

@@ -4,7 +4,7 @@ use super::moves::{join, split};
 use crate::Problem;
 use crate::error::Span;
 use crate::front::link::layout;
-use crate::front::lower::{Binding, Fit, Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Binding, Fit, Inst, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::front::syntax::ast::{Operand, OperandKind, Variable};
 use crate::images::{ChannelType, Geometry, Kind};
 use crate::ir::image::{Action, ImageOp, Level, Lookup, Outside, Query, SurfaceAccess};
@@ -32,14 +32,15 @@ pub(super) const ROWS: &[Row] = &[
 
 fn geometry(inst: &Inst) -> Geometry {
     let geometries = [
-        ("2d", Geometry::D2),
-        ("3d", Geometry::D3),
-        ("a1d", Geometry::Layered1D),
-        ("a2d", Geometry::Layered2D),
-        ("cube", Geometry::Cube),
-        ("acube", Geometry::LayeredCube),
+        (M::D1, Geometry::D1),
+        (M::D2, Geometry::D2),
+        (M::D3, Geometry::D3),
+        (M::A1d, Geometry::Layered1D),
+        (M::A2d, Geometry::Layered2D),
+        (M::Cube, Geometry::Cube),
+        (M::Acube, Geometry::LayeredCube),
     ];
-    inst.choose(&geometries).unwrap_or(Geometry::D1)
+    inst.pick(&geometries)
 }
 
 impl Lowering<'_, '_> {
@@ -113,7 +114,7 @@ fn lookup(l: &mut Lowering, inst: &Inst) {
         return l.invalid("expected `[texture, coordinates]`", inst.operands[1].span);
     };
     let (level, level_operands) = inst
-        .choose(&[("level", (Level::Explicit, 1)), ("grad", (Level::Gradient, 2))])
+        .choose(&[(M::Level, (Level::Explicit, 1)), (M::Grad, (Level::Gradient, 2))])
         .unwrap_or((Level::Base, 0));
     let Some((levels, extras)) = rest.split_at_checked(level_operands) else {
         return l.invalid(
@@ -136,11 +137,12 @@ fn lookup(l: &mut Lowering, inst: &Inst) {
         has_offsets: offsets.is_some(),
         whole: coordinate == Type::S32,
         level,
-        gather: inst.choose(&[("r", 0), ("g", 1), ("b", 2), ("a", 3)]),
+        gather: inst.choose(&[(M::R, 0), (M::G, 1), (M::B, 2), (M::A, 3)]),
         expects: match result {
             Type::U32 => ChannelType::U32,
             Type::S32 => ChannelType::S32,
-            _ => ChannelType::F32,
+            Type::F32 | Type::F16 | Type::F16X2 => ChannelType::F32,
+            _ => inst.outside_its_row(),
         },
     };
     if lookup.geometry.is_cube() && (lookup.whole || lookup.has_offsets) {
@@ -153,7 +155,7 @@ fn lookup(l: &mut Lowering, inst: &Inst) {
     for operand in levels {
         match level {
             Level::Gradient => args.extend(l.leading(operand, &vec![Type::F32; count])),
-            _ => args.push(l.read(operand, coordinate)),
+            Level::Base | Level::Explicit => args.push(l.read(operand, coordinate)),
         }
     }
     args.extend(
@@ -181,33 +183,36 @@ fn write_channels(l: &mut Lowering, operand: &Operand, ty: Type, mut channels: V
 
 fn query(l: &mut Lowering, inst: &Inst) {
     let queries = [
-        ("width", Query::Size(0)),
-        ("height", Query::Size(1)),
-        ("depth", Query::Size(2)),
-        ("array_size", Query::Layers),
-        ("num_mipmap_levels", Query::Levels),
-        ("num_samples", Query::Samples),
-        ("channel_data_type", Query::ChannelType),
-        ("channel_order", Query::ChannelOrder),
-        ("normalized_coords", Query::Normalized),
-        ("force_unnormalized_coords", Query::ForceUnnormalized),
-        ("filter_mode", Query::Filter),
-        ("addr_mode_0", Query::Address(0)),
-        ("addr_mode_1", Query::Address(1)),
-        ("addr_mode_2", Query::Address(2)),
+        (M::Width, Query::Size(0)),
+        (M::Height, Query::Size(1)),
+        (M::MemoryLayout, Query::MemoryLayout),
+        (M::Depth, Query::Size(2)),
+        (M::ArraySize, Query::Layers),
+        (M::NumMipmapLevels, Query::Levels),
+        (M::NumSamples, Query::Samples),
+        (M::ChannelDataType, Query::ChannelType),
+        (M::ChannelOrder, Query::ChannelOrder),
+        (M::NormalizedCoords, Query::Normalized),
+        (M::ForceUnnormalizedCoords, Query::ForceUnnormalized),
+        (M::FilterMode, Query::Filter),
+        (M::AddrMode0, Query::Address(0)),
+        (M::AddrMode1, Query::Address(1)),
+        (M::AddrMode2, Query::Address(2)),
     ];
-    let query = inst.choose(&queries).unwrap_or(Query::MemoryLayout);
-    let kind = if inst.opcode() == "suq" { Kind::Surface } else { Kind::Texture };
+    let query = inst.pick(&queries);
+    let kind = if inst.opcode == Opcode::Suq { Kind::Surface } else { Kind::Texture };
     let handle = l.handle(&inst.operands[1]);
-    let level = if inst.has("level") { l.source(inst, 2, Type::U32) } else { l.word(0) };
+    let level = if inst.has(M::Level) { l.source(inst, 2, Type::U32) } else { l.word(0) };
     let answer = l.image_op(ImageOp::Query(kind, query), &[handle, level])[0];
     l.define(inst, Type::B32, answer);
 }
 
 fn is_type(l: &mut Lowering, inst: &Inst) {
-    let kind = inst
-        .choose(&[("surfref", Kind::Surface), ("samplerref", Kind::Sampler)])
-        .unwrap_or(Kind::Texture);
+    let kind = inst.pick(&[
+        (M::Texref, Kind::Texture),
+        (M::Surfref, Kind::Surface),
+        (M::Samplerref, Kind::Sampler),
+    ]);
     let handle = l.handle(&inst.operands[1]);
     let found = l.shr_u(handle, u64::from(Kind::HANDLE_SHIFT));
     let is_kind = l.eq(found, kind as u64);
@@ -232,8 +237,9 @@ fn access(
         return None;
     }
     let geometry = geometry(inst);
-    let outside =
-        inst.choose(&[("clamp", Outside::Clamp), ("zero", Outside::Zero)]).unwrap_or(Outside::Trap);
+    let outside = inst
+        .choose(&[(M::Clamp, Outside::Clamp), (M::Zero, Outside::Zero)])
+        .unwrap_or(Outside::Trap);
     let mut args = Values::from_elem(l.handle(handle), 1);
     args.extend(l.place(place, geometry, geometry.axes(), Type::S32));
     args.extend_from_slice(data);
@@ -262,7 +268,7 @@ fn store(l: &mut Lowering, inst: &Inst) {
         64 => elements.iter().flat_map(|&element| split(l, element, 32, 2)).collect(),
         bits => elements.chunks(32 / bits as usize).map(|word| join(l, word, bits)).collect(),
     };
-    let action = if inst.has("p") { Action::StoreTexel } else { Action::Store };
+    let action = if inst.has(M::P) { Action::StoreTexel } else { Action::Store };
     access(l, inst, &inst.operands[0], action, &words);
 }
 
@@ -271,10 +277,16 @@ fn reduce(l: &mut Lowering, inst: &Inst) {
         true => (Combine::MinS, Combine::MaxS),
         false => (Combine::MinU, Combine::MaxU),
     };
-    let combines = [("min", min), ("max", max), ("and", Combine::And), ("or", Combine::Or)];
-    let combine = inst.choose(&combines).unwrap_or(Combine::Add);
+    let combines = [
+        (M::Add, Combine::Add),
+        (M::Min, min),
+        (M::Max, max),
+        (M::And, Combine::And),
+        (M::Or, Combine::Or),
+    ];
+    let combine = inst.pick(&combines);
     let action =
-        if inst.has("p") { Action::ReduceSample(combine) } else { Action::Reduce(combine) };
+        if inst.has(M::P) { Action::ReduceSample(combine) } else { Action::Reduce(combine) };
     let operand = l.read_element(&inst.operands[1], inst.ty());
     access(l, inst, &inst.operands[0], action, &[operand]);
 }

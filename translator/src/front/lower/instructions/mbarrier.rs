@@ -5,7 +5,7 @@
 //! second has the expected arrivals, shifted in the same way, and the phase's parity in bit 0.
 //! A state token has the parity in its low word, and the pending count in its high word.
 
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::Operand;
 use crate::ir::{Access, AtomicOp, Build, Builder, Combine, Order, Scope, Space, Ty, Value};
 
@@ -95,7 +95,7 @@ fn initialize(l: &mut Lowering, inst: &Inst) {
 fn count_bytes(l: &mut Lowering, inst: &Inst) {
     let barrier = Barrier::at(l, &inst.operands[0], l.space_of(inst));
     let (bytes, none) = (l.source(inst, 1, Type::U32), l.word(0));
-    let retired = if inst.has("expect_tx") { l.neg(bytes) } else { bytes };
+    let retired = if inst.has(M::ExpectTx) { l.neg(bytes) } else { bytes };
     barrier.retire(l, none, retired);
 }
 
@@ -103,11 +103,11 @@ fn arrive(l: &mut Lowering, inst: &Inst) {
     let barrier = Barrier::at(l, &inst.operands[1], l.space_of(inst));
     let (one, none) = (l.word(1), l.word(0));
     let (arrivals, bytes) = match inst.operands.get(2).map(|operand| l.read(operand, Type::U32)) {
-        Some(expected) if inst.has("expect_tx") => (one, l.neg(expected)),
+        Some(expected) if inst.has(M::ExpectTx) => (one, l.neg(expected)),
         count => (count.unwrap_or(one), none),
     };
     // The phase cannot end before this arrival, so it may be read first.
-    let dropped = if inst.has("arrive_drop") { l.shl(arrivals, COUNT_SHIFT) } else { none };
+    let dropped = if inst.has(M::ArriveDrop) { l.shl(arrivals, COUNT_SHIFT) } else { none };
     let less = l.neg(dropped);
     let phase =
         l.atomic(access(Order::Relaxed), AtomicOp::Combine(Combine::Add), barrier.phase, less);
@@ -118,7 +118,7 @@ fn arrive(l: &mut Lowering, inst: &Inst) {
 
 fn test(l: &mut Lowering, inst: &Inst) {
     let barrier = Barrier::at(l, &inst.operands[1], l.space_of(inst));
-    let awaited = l.source(inst, 2, if inst.has("parity") { Type::U32 } else { Type::B64 });
+    let awaited = l.source(inst, 2, if inst.has(M::Parity) { Type::U32 } else { Type::B64 });
     let awaited = l.resize(awaited, Ty::B32);
     let phase = l.load(access(Order::Acquire), barrier.phase)[0];
     let difference = l.xor(phase, awaited);

@@ -1,30 +1,50 @@
 //! `ld`, `ldu` and `st`.
 
 use super::moves::{join, split};
-use crate::front::lower::{Fit, Inst, Lowering, Row, row};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Row, row};
 use crate::ir::{
     Access, Build, Collective, Convergence, Op, Order, Scope, Space, Ty, Value, WarpOp,
 };
 
 pub(super) const ROWS: &[Row] = &[
-    row("ld", "[weak|volatile] [$space] [ca|cg|cs|lu|cv] [nc] [$l1] [$l2] [L2::cache_hint] [$prefetch] [v2|v4|v8] $data [unified]", 2, load).up_to(3),
-    row("ld", "relaxed|acquire [mmio] $scope [$space] [$l1] [$l2] [L2::cache_hint] [$prefetch] [v2|v4|v8] $data [unified]", 2, load).up_to(3),
+    row(
+        "ld",
+        "[weak|volatile] [$space] [ca|cg|cs|lu|cv] [nc] [$l1] [$l2] [L2::cache_hint] [$prefetch] [v2|v4|v8] $data [unified]",
+        2,
+        load,
+    ),
+    row(
+        "ld",
+        "relaxed|acquire [mmio] $scope [$space] [$l1] [$l2] [L2::cache_hint] [$prefetch] [v2|v4|v8] $data [unified]",
+        2,
+        load,
+    ),
     row("ldu", "[global] [v2|v4] $data", 2, load),
-    row("st", "[weak|volatile] [$space] [wb|cg|cs|wt] [$l1] [$l2] [L2::cache_hint] [v2|v4|v8] $data", 2, store).up_to(3),
-    row("st", "relaxed|release [mmio] $scope [$space] [$l1] [$l2] [L2::cache_hint] [v2|v4|v8] $data", 2, store).up_to(3),
+    row(
+        "st",
+        "[weak|volatile] [$space] [wb|cg|cs|wt] [$l1] [$l2] [L2::cache_hint] [v2|v4|v8] $data",
+        2,
+        store,
+    ),
+    row(
+        "st",
+        "relaxed|release [mmio] $scope [$space] [$l1] [$l2] [L2::cache_hint] [v2|v4|v8] $data",
+        2,
+        store,
+    ),
 ];
 
 /// The ordering and the scope that an instruction's modifiers name.
 pub(super) fn ordering(inst: &Inst, default: Order) -> (Order, Scope) {
     use Order::*;
     let orders = [
-        ("volatile", Volatile),
-        ("relaxed", Relaxed),
-        ("acquire", Acquire),
-        ("release", Release),
-        ("acq_rel", AcquireRelease),
+        (M::Volatile, Volatile),
+        (M::Relaxed, Relaxed),
+        (M::Acquire, Acquire),
+        (M::Release, Release),
+        (M::AcqRel, AcquireRelease),
     ];
-    let is_within_block = inst.has("cta") || inst.has("cluster");
+    let is_within_block = inst.has(M::Cta) || inst.has(M::Cluster);
     (
         inst.choose(&orders).unwrap_or(default),
         if is_within_block { Scope::Block } else { Scope::Device },
@@ -43,9 +63,9 @@ struct Transfer {
 
 impl Transfer {
     fn new(l: &mut Lowering, inst: &Inst, operand: usize) -> Self {
-        let (space, start) = l.address(&inst.operands[operand], l.space_of(inst));
+        let (space, start) = l.accessed(inst, operand);
         // Code older than the memory model polls with `.cv` and `.cg`, which pass the L1 cache by.
-        let polls = inst.has("cv") || (inst.has("cg") && !inst.has("nc") && l.arch() < 70);
+        let polls = inst.has(M::Cv) || (inst.has(M::Cg) && !inst.has(M::Nc) && l.arch() < 70);
         let (mut order, scope) = ordering(inst, if polls { Order::Volatile } else { Order::Weak });
         if matches!(space, Space::Local | Space::Param) {
             order = Order::Weak;
@@ -64,7 +84,7 @@ impl Transfer {
                 .map(|index| l.add(start, u64::from(index * size)))
                 .collect(),
             element_bits: 8 * element,
-            in_lockstep: inst.has("volatile")
+            in_lockstep: inst.has(M::Volatile)
                 && l.arch() < 70
                 && matches!(space, Space::Shared | Space::Generic),
         }
@@ -99,7 +119,7 @@ fn load(l: &mut Lowering, inst: &Inst) {
 
 fn store(l: &mut Lowering, inst: &Inst) {
     let transfer = Transfer::new(l, inst, 0);
-    if inst.has("const") {
+    if inst.has(M::Const) {
         l.invalid("`.const` memory cannot be written", inst.syntax.span());
     } else if transfer.access.space == Space::Param {
         l.invalid("a kernel's parameters cannot be written", inst.operands[0].span);

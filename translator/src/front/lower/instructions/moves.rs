@@ -1,6 +1,6 @@
 //! Moves, packing and unpacking, and conversions between state spaces.
 
-use crate::front::lower::{Fit, Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::OperandKind;
 use crate::ir::windows;
 use crate::ir::{Build, Op, Space, Ty, Value};
@@ -86,13 +86,13 @@ pub(super) fn split(l: &mut Lowering, value: Value, bits: u32, count: usize) -> 
 
 /// `cvta.param` and `isspacep.param` mean the kernel's parameters, in any function.
 fn named_space(l: &Lowering, inst: &Inst) -> Space {
-    if inst.has("param") { Space::Param } else { l.space_of(inst) }
+    if inst.has(M::Param) { Space::Param } else { l.space_of(inst) }
 }
 
 fn convert_address(l: &mut Lowering, inst: &Inst) {
     let (space, pointer) = (named_space(l, inst), l.kernel.pointer);
     let given = l.source(inst, 1, inst.ty());
-    let converted = if inst.has("to") && space != Space::Global {
+    let converted = if inst.has(M::To) && space != Space::Global {
         let generic = l.resize(given, pointer);
         windows::from_generic(l, space, generic)
     } else {
@@ -111,7 +111,7 @@ fn is_in_space(l: &mut Lowering, inst: &Inst) {
         let offset = l.sub(address, start);
         let is_constant = l.b.lt_u(offset, l.kernel.module.globals.constant_bytes());
         let is_other = l.not(is_constant);
-        inside = if inst.has("const") { is_constant } else { l.and(inside, is_other) };
+        inside = if inst.has(M::Const) { is_constant } else { l.and(inside, is_other) };
     }
     l.define(inst, Type::PRED, inside);
 }

@@ -2,7 +2,7 @@
 
 use super::atomics::operation;
 use super::moves::split;
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::ir::{AtomicOp, Build, Collective, Convergence, Op, Space, Ty, Value, Values, WarpOp};
 
 pub(super) const ROWS: &[Row] = &[
@@ -36,7 +36,7 @@ struct Party {
 
 impl Party {
     fn of(l: &mut Lowering, inst: &Inst) -> Self {
-        if !inst.has("sync") {
+        if !inst.has(M::Sync) {
             return Self { mask: l.word(u32::MAX), convergence: Convergence::Converged };
         }
         let mask = l.source(inst, inst.operands.len() - 1, Type::B32);
@@ -86,19 +86,25 @@ fn shuffle(l: &mut Lowering, inst: &Inst) {
     let within = l.xor(segment_mask, 31);
     let (first, clamp) = (l.and(lane, segment_mask), l.and(clamp, within));
     let bound = l.or(first, clamp);
-    let (wanted, in_range) = if inst.has("up") {
-        let wanted = l.sub(lane, amount);
-        (wanted, l.ge_s(wanted, bound))
-    } else if inst.has("idx") {
-        let offset = l.and(amount, within);
-        (l.or(first, offset), l.le_u(offset, clamp))
-    } else if inst.has("down") {
-        let wanted = l.add(lane, amount);
-        (wanted, l.le_u(wanted, bound))
-    } else {
-        let (wanted, crossing) = (l.xor(lane, amount), l.and(amount, segment_mask));
-        let stays_in_segment = clamp == within && l.as_constant(crossing) == Some(0);
-        (wanted, if stays_in_segment { l.boolean(true) } else { l.le_u(wanted, bound) })
+    let (wanted, in_range) = match inst.which(&[M::Up, M::Idx, M::Down, M::Bfly]) {
+        M::Up => {
+            let wanted = l.sub(lane, amount);
+            (wanted, l.ge_s(wanted, bound))
+        }
+        M::Idx => {
+            let offset = l.and(amount, within);
+            (l.or(first, offset), l.le_u(offset, clamp))
+        }
+        M::Down => {
+            let wanted = l.add(lane, amount);
+            (wanted, l.le_u(wanted, bound))
+        }
+        M::Bfly => {
+            let (wanted, crossing) = (l.xor(lane, amount), l.and(amount, segment_mask));
+            let stays_in_segment = clamp == within && l.as_constant(crossing) == Some(0);
+            (wanted, if stays_in_segment { l.boolean(true) } else { l.le_u(wanted, bound) })
+        }
+        _ => inst.outside_its_row(),
     };
     let source = l.select(in_range, wanted, lane);
     let source = l.and(source, 31);
@@ -123,16 +129,18 @@ fn vote(l: &mut Lowering, inst: &Inst) {
         let ballot = party.ballot(l, truth);
         l.eq(ballot, 0)
     };
-    let result = if inst.has("ballot") {
-        party.ballot(l, yes)
-    } else if inst.has("all") {
-        nobody(l, no)
-    } else if inst.has("any") {
-        let none = nobody(l, yes);
-        l.not(none)
-    } else {
-        let (none, all) = (nobody(l, yes), nobody(l, no));
-        l.or(none, all)
+    let result = match inst.which(&[M::Ballot, M::All, M::Any, M::Uni]) {
+        M::Ballot => party.ballot(l, yes),
+        M::All => nobody(l, no),
+        M::Any => {
+            let none = nobody(l, yes);
+            l.not(none)
+        }
+        M::Uni => {
+            let (none, all) = (nobody(l, yes), nobody(l, no));
+            l.or(none, all)
+        }
+        _ => inst.outside_its_row(),
     };
     l.define(inst, inst.ty(), result);
 }
@@ -188,10 +196,11 @@ fn match_all(l: &mut Lowering, inst: &Inst) {
 
 fn reduce(l: &mut Lowering, inst: &Inst) {
     let (party, value) = (Party::of(l, inst), l.source(inst, 1, inst.ty()));
-    if let AtomicOp::Combine(combine) = operation(inst, inst.ty(), Space::Shared) {
-        let result = party.meet(l, WarpOp::Reduce(combine), Ty::B32, &[value]);
-        l.define(inst, inst.ty(), result);
-    }
+    let AtomicOp::Combine(combine) = operation(inst, inst.ty(), Space::Shared) else {
+        inst.outside_its_row()
+    };
+    let result = party.meet(l, WarpOp::Reduce(combine), Ty::B32, &[value]);
+    l.define(inst, inst.ty(), result);
 }
 
 fn elect(l: &mut Lowering, inst: &Inst) {

@@ -1,7 +1,7 @@
 //! Arithmetic on floats and pairs of them.
 
 use super::{clamp, elements_of_sources, format_of, pack, routine};
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::ir::numbers::{Approximation, Arithmetic, Format, Operation, Rounding, Routine};
 use crate::ir::{Build, Builder, Value, Values};
 
@@ -55,13 +55,14 @@ fn elementwise(
 }
 
 fn arithmetic_routine(l: &mut Lowering, inst: &Inst) -> Routine {
-    let op = match inst.opcode() {
-        "add" => Arithmetic::Add,
-        "sub" => Arithmetic::Sub,
-        "mul" => Arithmetic::Mul,
-        "div" | "rcp" => Arithmetic::Div,
-        "sqrt" => Arithmetic::Sqrt,
-        _ => Arithmetic::Fma,
+    let op = match inst.opcode {
+        Opcode::Add => Arithmetic::Add,
+        Opcode::Sub => Arithmetic::Sub,
+        Opcode::Mul => Arithmetic::Mul,
+        Opcode::Div | Opcode::Rcp => Arithmetic::Div,
+        Opcode::Sqrt => Arithmetic::Sqrt,
+        Opcode::Fma | Opcode::Mad => Arithmetic::Fma,
+        _ => inst.outside_its_row(),
     };
     routine(l, inst, Operation::Arithmetic(op), format_of(inst.ty()))
 }
@@ -71,7 +72,7 @@ fn exact(l: &mut Lowering, inst: &Inst) {
     let routine = arithmetic_routine(l, inst);
     let format = routine.format;
     elementwise(l, inst, |b, mut operands| {
-        if inst.opcode() == "rcp" {
+        if inst.opcode == Opcode::Rcp {
             operands.insert(0, b.constant(format.ty(), format.one()));
         }
         let result = b.number(routine, &operands);
@@ -98,7 +99,7 @@ fn mixed(l: &mut Lowering, inst: &Inst) {
     }
     operands.push(l.source(inst, last, Type::F32));
     let mut routine = arithmetic_routine(l, inst);
-    if inst.opcode() == "fma" && narrow == Type::F16 && routine.rounding == Rounding::Nearest {
+    if inst.opcode == Opcode::Fma && narrow == Type::F16 && routine.rounding == Rounding::Nearest {
         routine.operation = Operation::AddShortProduct;
     }
     let result = l.number(routine, &operands);
@@ -107,23 +108,26 @@ fn mixed(l: &mut Lowering, inst: &Inst) {
 }
 
 fn approximate(l: &mut Lowering, inst: &Inst) {
-    let function = match inst.opcode() {
-        "ex2" => Approximation::Exp2,
-        "lg2" => Approximation::Log2,
-        "sin" => Approximation::Sin,
-        "cos" => Approximation::Cos,
-        "tanh" => Approximation::Tanh,
-        "div" => Approximation::Quotient,
-        "rcp" => Approximation::CoarseReciprocal,
-        _ if inst.ty() == Type::F64 && inst.has("ftz") => Approximation::CoarseInverseSqrt,
-        _ => Approximation::InverseSqrt,
+    let function = match inst.opcode {
+        Opcode::Ex2 => Approximation::Exp2,
+        Opcode::Lg2 => Approximation::Log2,
+        Opcode::Sin => Approximation::Sin,
+        Opcode::Cos => Approximation::Cos,
+        Opcode::Tanh => Approximation::Tanh,
+        Opcode::Div => Approximation::Quotient,
+        Opcode::Rcp => Approximation::CoarseReciprocal,
+        Opcode::Rsqrt if inst.ty() == Type::F64 && inst.has(M::Ftz) => {
+            Approximation::CoarseInverseSqrt
+        }
+        Opcode::Rsqrt => Approximation::InverseSqrt,
+        _ => inst.outside_its_row(),
     };
     let routine = routine(l, inst, Operation::Approximate(function), format_of(inst.ty()));
     elementwise(l, inst, |b, operands| b.number(routine, &operands));
 }
 
 fn change_sign(l: &mut Lowering, inst: &Inst) {
-    let operation = if inst.opcode() == "abs" { Operation::Abs } else { Operation::Negate };
+    let operation = if inst.opcode == Opcode::Abs { Operation::Abs } else { Operation::Negate };
     let routine = routine(l, inst, operation, format_of(inst.ty()));
     elementwise(l, inst, |b, operands| b.number(routine, &operands));
 }
@@ -138,21 +142,21 @@ fn copy_sign(l: &mut Lowering, inst: &Inst) {
 
 fn extremum(l: &mut Lowering, inst: &Inst) {
     let format = format_of(inst.ty());
-    let routine = routine(l, inst, Operation::Extremum { max: inst.opcode() == "max" }, format);
+    let routine = routine(l, inst, Operation::Extremum { max: inst.opcode == Opcode::Max }, format);
     elementwise(l, inst, |b, operands| {
         let compared: Values = operands
             .iter()
-            .map(|&x| if inst.has("abs") { format.magnitude(b, x) } else { x })
+            .map(|&x| if inst.has(M::Abs) { format.magnitude(b, x) } else { x })
             .collect();
         let mut result =
             compared[1..].iter().fold(compared[0], |best, &x| b.number(routine, &[best, x]));
-        if inst.has("xorsign") {
+        if inst.has(M::Xorsign) {
             let signs = b.xor(operands[0], operands[1]);
             let (is_nan, signed) =
                 (format.is_nan(b, result), format.with_sign_of(b, result, signs));
             result = b.select(is_nan, result, signed);
         }
-        for &x in operands.iter().filter(|_| inst.has("NaN")) {
+        for &x in operands.iter().filter(|_| inst.has(M::PropagateNan)) {
             let is_nan = format.is_nan(b, x);
             result = format.nan_if(b, is_nan, result);
         }

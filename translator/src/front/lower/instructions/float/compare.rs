@@ -2,7 +2,7 @@
 
 use super::{elements_of_sources, format_of, is_pair, pack, routine};
 use crate::front::lower::instructions::integer::compare::{combine, define_predicates};
-use crate::front::lower::{Inst, Kind, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Kind, Lowering, Modifier as M, Row, Type, row};
 use crate::ir::numbers::{Operation, Relation};
 use crate::ir::{Build, Value, Values, low_mask};
 
@@ -19,22 +19,32 @@ pub(crate) const ROWS: &[Row] = &[
     row("testp", "finite|infinite|number|notanumber|normal|subnormal f32|f64", 2, test),
 ];
 
+/// The comparisons that are false of NaN.
+const ORDERED: &[(M, Relation)] = &[
+    (M::Eq, Relation::Equal),
+    (M::Ne, Relation::Unequal),
+    (M::Lt, Relation::Less),
+    (M::Le, Relation::AtMost),
+    (M::Gt, Relation::Greater),
+    (M::Ge, Relation::AtLeast),
+    (M::Num, Relation::Ordered),
+];
+
 /// Each comparison that is true of NaN, and the one that it denies.
-const UNORDERED: &[(&str, Relation)] = &[
-    ("equ", Relation::Unequal),
-    ("neu", Relation::Equal),
-    ("ltu", Relation::AtLeast),
-    ("leu", Relation::Greater),
-    ("gtu", Relation::AtMost),
-    ("geu", Relation::Less),
-    ("nan", Relation::Ordered),
+const UNORDERED: &[(M, Relation)] = &[
+    (M::Equ, Relation::Unequal),
+    (M::Neu, Relation::Equal),
+    (M::Ltu, Relation::AtLeast),
+    (M::Leu, Relation::Greater),
+    (M::Gtu, Relation::AtMost),
+    (M::Geu, Relation::Less),
+    (M::Nan, Relation::Ordered),
 ];
 
 /// The comparison of each element of the two sources.
 fn compare_sources(l: &mut Lowering, inst: &Inst, ty: Type) -> Values {
     let denied = inst.choose(UNORDERED);
-    let relation = denied.or_else(|| inst.modifiers().find_map(Relation::named));
-    let operation = Operation::Compare(relation.expect("the row needs a comparison"));
+    let operation = Operation::Compare(denied.unwrap_or_else(|| inst.pick(ORDERED)));
     let mut routine = routine(l, inst, operation, format_of(ty));
     // An f32 destination is no reason for sm_1x to flush f64.
     routine.flush &= ty != Type::F64;
@@ -74,13 +84,14 @@ fn test(l: &mut Lowering, inst: &Inst) {
     let b = &mut **l;
     let (magnitude, infinity) = (format.magnitude(b, x), format.infinity());
     let (finite, denormal) = (b.lt_u(magnitude, infinity), format.is_denormal(b, x));
-    let truth = match inst.modifiers().find(|&modifier| modifier != inst.ty().name) {
-        Some("finite") => finite,
-        Some("infinite") => b.eq(magnitude, infinity),
-        Some("number") => b.le_u(magnitude, infinity),
-        Some("notanumber") => b.gt_u(magnitude, infinity),
-        Some("subnormal") => denormal,
-        _ => b.xor(finite, denormal),
+    let truth = match inst.modifiers[0] {
+        M::Finite => finite,
+        M::Infinite => b.eq(magnitude, infinity),
+        M::Number => b.le_u(magnitude, infinity),
+        M::Notanumber => b.gt_u(magnitude, infinity),
+        M::Subnormal => denormal,
+        M::Normal => b.xor(finite, denormal),
+        _ => inst.outside_its_row(),
     };
     l.define(inst, Type::PRED, truth);
 }

@@ -1,7 +1,7 @@
 //! Conversions between the integers, f16, bf16, f32 and f64.
 
 use super::{clamp, format_of, routine};
-use crate::front::lower::{Fit, Inst, Kind, Lowering, Row, Type, row};
+use crate::front::lower::{Fit, Inst, Kind, Lowering, Modifier as M, Row, Type, row};
 use crate::ir::numbers::{Integer, Operation};
 use crate::ir::{Build, Builder, Ty, Value, low_mask};
 
@@ -50,7 +50,7 @@ fn between_integers(l: &mut Lowering, inst: &Inst) {
     let [to, from] = [inst.types[0], inst.types[1]];
     let x = l.read_as(&inst.operands[1], from, Fit::OrWider);
     let mut x = integer(from).extend(&mut **l, x);
-    if inst.has("sat") {
+    if inst.has(M::Sat) {
         x = saturate(l, x, integer(from), integer(to));
     }
     if from.is_signed() && (from.ty(), to.ty()) == (Ty::B32, Ty::B64) {
@@ -75,13 +75,11 @@ fn pack_saturated(l: &mut Lowering, inst: &Inst) {
 fn with_floats(l: &mut Lowering, inst: &Inst) {
     let [to, from] = [inst.types[0], inst.types[1]];
     let (operation, float) = match (to.kind, from.kind) {
-        (Kind::Float, Kind::Float)
-            if ["rni", "rzi", "rmi", "rpi"].iter().any(|mode| inst.has(mode)) =>
-        {
+        (Kind::Float, Kind::Float) if inst.has_any(&[M::Rni, M::Rzi, M::Rmi, M::Rpi]) => {
             (Operation::Whole, from)
         }
         (Kind::Float, Kind::Float) => {
-            (Operation::Convert { to: format_of(to), finite: inst.has("satfinite") }, from)
+            (Operation::Convert { to: format_of(to), finite: inst.has(M::Satfinite) }, from)
         }
         (Kind::Float, _) => (Operation::FromInteger(integer(from)), to),
         _ => (Operation::ToInteger(integer(to)), from),
@@ -89,7 +87,7 @@ fn with_floats(l: &mut Lowering, inst: &Inst) {
     let mut routine = routine(l, inst, operation, format_of(float));
     if l.unit().version <= (1, 4) && (to.bits == 64 || from == Type::F64) {
         // In these versions sm_1x does not flush on its way to 64 bits, or from f64.
-        routine.flush = inst.has("ftz");
+        routine.flush = inst.has(M::Ftz);
     }
     let x = l.read_as(&inst.operands[1], from, Fit::OrWider);
     let mut result = l.number(routine, &[x]);

@@ -6,7 +6,7 @@ pub(super) mod convert;
 pub(super) mod narrow;
 
 use crate::Problem;
-use crate::front::lower::{Inst, Lowering, Type};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Type};
 use crate::ir::numbers::{Format, Operation, Rounding, Routine};
 use crate::ir::{Build, Builder, Value, Values};
 
@@ -16,15 +16,16 @@ fn format_of(ty: Type) -> Format {
 }
 
 fn rounding_of(inst: &Inst) -> Rounding {
-    let named = |modifier| match modifier {
-        "rna" => Some(Rounding::NearestAway),
-        "rz" | "rzi" => Some(Rounding::Zero),
-        "rm" | "rmi" => Some(Rounding::Down),
-        "rp" | "rpi" => Some(Rounding::Up),
-        "rs" => Some(Rounding::Stochastic),
+    let named = |modifier: &M| match modifier {
+        M::Rn | M::Rni => Some(Rounding::Nearest),
+        M::Rna => Some(Rounding::NearestAway),
+        M::Rz | M::Rzi => Some(Rounding::Zero),
+        M::Rm | M::Rmi => Some(Rounding::Down),
+        M::Rp | M::Rpi => Some(Rounding::Up),
+        M::Rs => Some(Rounding::Stochastic),
         _ => None,
     };
-    inst.modifiers().find_map(named).unwrap_or(Rounding::Nearest)
+    inst.modifiers.iter().find_map(named).unwrap_or(Rounding::Nearest)
 }
 
 /// `operation`, with the instruction's rounding and flushing. Before sm_20, f32 always flushes.
@@ -34,15 +35,15 @@ fn routine(l: &mut Lowering, inst: &Inst, operation: Operation, format: Format) 
         let advice = "`map_f64_to_f32` is not implemented; compile for sm_13 or later";
         l.refuse(Problem::unsupported(inst.name(), Some(advice)), inst.syntax.span());
     }
-    let flush = inst.has("ftz") || (l.arch() < 20 && inst.types.contains(&Type::F32));
+    let flush = inst.has(M::Ftz) || (l.arch() < 20 && inst.types.contains(&Type::F32));
     Routine { operation, format, rounding: rounding_of(inst), flush }
 }
 
 /// Applies `.sat` or `.relu` to a result.
 fn clamp(b: &mut Builder, inst: &Inst, format: Format, result: Value) -> Value {
-    if inst.has("sat") {
+    if inst.has(M::Sat) {
         format.saturate(b, result)
-    } else if inst.has("relu") {
+    } else if inst.has(M::Relu) {
         format.rectify(b, result)
     } else {
         result

@@ -1,7 +1,7 @@
 //! Conversions to and from tf32, and pairs of narrow numbers.
 
 use super::{clamp, format_of, pack, rounding_of, unpack};
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::ir::numbers::{Arithmetic, Format, Integer, Operation, Routine};
 use crate::ir::{Build, Builder, Value, Values, low_mask};
 
@@ -30,7 +30,7 @@ const SIGNED_BYTE: Integer = Integer { bits: 8, signed: true };
 
 /// Rounds and clamps as the instruction says.
 fn convert(b: &mut Builder, inst: &Inst, from: Format, to: Format, operands: &[Value]) -> Value {
-    let operation = Operation::Convert { to, finite: inst.has("satfinite") };
+    let operation = Operation::Convert { to, finite: inst.has(M::Satfinite) };
     let routine = Routine { rounding: rounding_of(inst), ..Routine::new(operation, from) };
     let result = b.number(routine, operands);
     clamp(b, inst, to, result)
@@ -52,7 +52,7 @@ fn convert_pair(l: &mut Lowering, inst: &Inst) {
         unpack(l, from, pair)
     };
     // The last operand may hold random bits, or a scale, for each element.
-    let extra_ty = inst.choose(&[("rs", to), ("scaled::n2::ue8m0", Type::UE8M0X2)]);
+    let extra_ty = inst.choose(&[(M::Rs, to), (M::Scaled, Type::UE8M0X2)]);
     let extras = extra_ty.map(|ty| {
         let pair = l.source(inst, inst.operands.len() - 1, ty);
         unpack(l, ty, pair)
@@ -78,7 +78,7 @@ fn convert_element(b: &mut Builder, inst: &Inst, x: Value, extra: Option<Value>)
     };
     match (to, extra) {
         (Type::UE8M0X2, _) => {
-            let operation = Operation::ToScale { finite: inst.has("satfinite") };
+            let operation = Operation::ToScale { finite: inst.has(M::Satfinite) };
             let single = to_f32(b, format, x);
             b.number(
                 Routine { rounding: rounding_of(inst), ..Routine::new(operation, Format::F32) },
@@ -90,7 +90,7 @@ fn convert_element(b: &mut Builder, inst: &Inst, x: Value, extra: Option<Value>)
             to_s2f6(b, inst, single)
         }
         (_, None) => convert(b, inst, format, format_of(to), &[x]),
-        (_, Some(random)) if inst.has("rs") => {
+        (_, Some(random)) if inst.has(M::Rs) => {
             let random =
                 b.and(random, low_mask(format.mantissa_bits() - format_of(to).mantissa_bits()));
             convert(b, inst, format, format_of(to), &[x, random])

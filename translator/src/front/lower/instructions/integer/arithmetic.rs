@@ -1,7 +1,7 @@
 //! Sums, quotients and extremes, of scalars and of packed lanes.
 
 use super::{absolute, extend, extract, insert, saturate, widen};
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::ir::{Build, Builder, Ty, Value};
 
 pub(crate) const ROWS: &[Row] = &[
@@ -51,15 +51,15 @@ fn for_each_lane<const N: usize>(
 
 fn add_or_subtract(l: &mut Lowering, inst: &Inst) {
     let operation: fn(&mut Builder, Value, Value) -> Value =
-        if inst.opcode() == "add" { Builder::add } else { Builder::sub };
+        if inst.opcode == Opcode::Add { Builder::add } else { Builder::sub };
     let (bits, signed) = (lane_bits(inst.ty()), inst.ty().is_signed());
-    if bits == inst.ty().bits && !inst.has("sat") {
+    if bits == inst.ty().bits && !inst.has(M::Sat) {
         // The low bits of a sum need no extension.
         let [x, y] = l.sources(inst, inst.ty());
         let result = operation(l, x, y);
         return l.define(inst, inst.ty(), result);
     }
-    for_each_lane(l, inst, |b, [x, y]| match inst.has("sat") {
+    for_each_lane(l, inst, |b, [x, y]| match inst.has(M::Sat) {
         true => saturating(b, operation, [x, y], bits, signed),
         false => operation(b, x, y),
     });
@@ -83,9 +83,13 @@ pub(super) fn saturating(
 /// borrowed. A chain of `sub.cc` and `subc` gives what the ISA says.
 fn add_or_subtract_with_carry(l: &mut Lowering, inst: &Inst) {
     let [x, y] = l.sources(inst, inst.ty());
-    let subtracts = inst.opcode().starts_with("sub");
+    let subtracts = matches!(inst.opcode, Opcode::Sub | Opcode::Subc);
     let y = if subtracts { l.not(y) } else { y };
-    let carry = if inst.opcode().ends_with('c') { l.carry() } else { l.boolean(subtracts) };
+    let carry = if matches!(inst.opcode, Opcode::Addc | Opcode::Subc) {
+        l.carry()
+    } else {
+        l.boolean(subtracts)
+    };
     define_sum(l, inst, x, y, carry);
 }
 
@@ -94,7 +98,7 @@ pub(super) fn define_sum(l: &mut Lowering, inst: &Inst, x: Value, y: Value, carr
     let partial = l.add(x, y);
     let carry = l.resize(carry, inst.ty().ty());
     let sum = l.add(partial, carry);
-    if inst.has("cc") {
+    if inst.has(M::Cc) {
         let (first, second) = (l.lt_u(partial, x), l.lt_u(sum, partial));
         let either = l.or(first, second);
         l.set_carry(either);
@@ -117,8 +121,8 @@ fn least_and_greatest(b: &mut Builder, x: Value, y: Value, signed: bool) -> [Val
 fn extreme(l: &mut Lowering, inst: &Inst) {
     for_each_lane(l, inst, |b, [x, y]| {
         let [least, greatest] = least_and_greatest(b, x, y, inst.ty().is_signed());
-        let chosen = if inst.opcode() == "min" { least } else { greatest };
-        if inst.has("relu") { b.max_s(chosen, 0) } else { chosen }
+        let chosen = if inst.opcode == Opcode::Min { least } else { greatest };
+        if inst.has(M::Relu) { b.max_s(chosen, 0) } else { chosen }
     });
 }
 
@@ -133,7 +137,7 @@ fn sum_of_absolute_difference(l: &mut Lowering, inst: &Inst) {
 /// The ISA leaves the result for a zero divisor open: here it is all ones. The least number over
 /// -1 wraps to itself.
 fn divide(l: &mut Lowering, inst: &Inst) {
-    let (ty, remainder) = (inst.ty(), inst.opcode() == "rem");
+    let (ty, remainder) = (inst.ty(), inst.opcode == Opcode::Rem);
     let [dividend, divisor] = l.sources(inst, ty).map(|source| extend(l, source, ty));
     let is_defined = l.ne(divisor, 0);
     let result = if ty.is_signed() {

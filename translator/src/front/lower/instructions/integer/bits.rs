@@ -1,7 +1,7 @@
 //! Counting and finding bits, and bit fields.
 
 use super::{absolute, bit_count, shift_left, shift_right, subtract_from};
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::ir::{Build, Builder, Ty, Value, low_mask};
 
 pub(crate) const ROWS: &[Row] = &[
@@ -54,7 +54,7 @@ fn find_highest(l: &mut Lowering, inst: &Inst) {
         value = l.xor(value, sign);
     }
     let mut result = highest_bit(l, value);
-    if inst.has("shiftamt") {
+    if inst.has(M::Shiftamt) {
         let (found, distance) = (l.ne(value, 0), subtract_from(l, top_bit, result));
         result = l.select(found, distance, NOT_FOUND);
     }
@@ -150,14 +150,14 @@ fn insert_field(l: &mut Lowering, inst: &Inst) {
 
 fn extend_field(l: &mut Lowering, inst: &Inst) {
     let [word, length] = l.sources(inst, Type::B32);
-    let (start, length) = (l.word(0), bit_count(l, length, inst.has("clamp")));
+    let (start, length) = (l.word(0), bit_count(l, length, inst.has(M::Clamp)));
     let result = field(l, word, start, length, inst.ty().is_signed());
     l.define(inst, Type::B32, result);
 }
 
 fn field_mask(l: &mut Lowering, inst: &Inst) {
     let [start, length] =
-        l.sources(inst, Type::B32).map(|bits| bit_count(l, bits, inst.has("clamp")));
+        l.sources(inst, Type::B32).map(|bits| bit_count(l, bits, inst.has(M::Clamp)));
     let mask = low_bits(l, Ty::B32, length);
     let result = shift_left(l, mask, start);
     l.define(inst, Type::B32, result);

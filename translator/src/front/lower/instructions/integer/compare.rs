@@ -1,7 +1,7 @@
 //! Comparisons of integers, and selection.
 
 use super::extend;
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::ir::{Build, Builder, Value};
 
 pub(crate) const ROWS: &[Row] = &[
@@ -25,15 +25,17 @@ pub(crate) const ROWS: &[Row] = &[
 
 /// Applies the comparison that `inst` names to two extended values.
 pub(super) fn compare(b: &mut Builder, inst: &Inst, x: Value, y: Value, signed: bool) -> Value {
-    let has = |names: &[&str]| inst.modifiers().any(|modifier| names.contains(&modifier));
-    let (x, y) = if has(&["gt", "ge", "hi", "hs"]) { (y, x) } else { (x, y) };
-    match (has(&["lt", "gt", "lo", "hi"]), signed) {
-        _ if inst.has("eq") => b.eq(x, y),
-        _ if inst.has("ne") => b.ne(x, y),
-        (true, true) => b.lt_s(x, y),
-        (true, false) => b.lt_u(x, y),
-        (false, true) => b.le_s(x, y),
-        (false, false) => b.le_u(x, y),
+    let relation =
+        inst.which(&[M::Eq, M::Ne, M::Lt, M::Le, M::Gt, M::Ge, M::Lo, M::Ls, M::Hi, M::Hs]);
+    let (x, y) = if matches!(relation, M::Gt | M::Ge | M::Hi | M::Hs) { (y, x) } else { (x, y) };
+    match relation {
+        M::Eq => b.eq(x, y),
+        M::Ne => b.ne(x, y),
+        M::Lt | M::Gt if signed => b.lt_s(x, y),
+        M::Lt | M::Gt | M::Lo | M::Hi => b.lt_u(x, y),
+        M::Le | M::Ge if signed => b.le_s(x, y),
+        M::Le | M::Ge | M::Ls | M::Hs => b.le_u(x, y),
+        _ => inst.outside_its_row(),
     }
 }
 
@@ -45,8 +47,8 @@ fn compare_sources(l: &mut Lowering, inst: &Inst, ty: Type) -> Value {
 /// Combines a comparison with the fourth operand, if a modifier says how.
 pub(crate) fn combine(l: &mut Lowering, inst: &Inst, truth: Value) -> Value {
     type Logic = fn(&mut Builder, Value, Value) -> Value;
-    let operations: [(&str, Logic); 3] =
-        [("and", Builder::and), ("or", Builder::or), ("xor", Builder::xor)];
+    let operations: [(M, Logic); 3] =
+        [(M::And, Builder::and), (M::Or, Builder::or), (M::Xor, Builder::xor)];
     match (inst.choose(&operations), inst.operands.get(3)) {
         (None, None) => truth,
         (Some(operation), Some(other)) => {
@@ -85,7 +87,8 @@ fn set(l: &mut Lowering, inst: &Inst) {
         Type::F32 => 1.0_f32.to_bits(),
         Type::F16 => half::f16::ONE.to_bits().into(),
         Type::BF16 => half::bf16::ONE.to_bits().into(),
-        _ => u32::MAX,
+        Type::U32 | Type::S32 => u32::MAX,
+        _ => inst.outside_its_row(),
     });
     let result = l.select(truth, yes, 0);
     l.define(inst, inst.ty(), result);
@@ -102,7 +105,7 @@ fn select_by_sign(l: &mut Lowering, inst: &Inst) {
     let at_least_zero = if inst.types[1] == Type::F32 {
         // By the bits, so that a device that flushes denormals cannot change the answer. Read as
         // signed, the floats from -0 down are the integers from the least up.
-        let flushes = inst.has("ftz") || l.arch() < 20;
+        let flushes = inst.has(M::Ftz) || l.arch() < 20;
         let last_zero =
             if flushes { (-f32::MIN_POSITIVE).to_bits() - 1 } else { (-0.0_f32).to_bits() };
         let is_positive = l.le_u(number, u64::from(f32::INFINITY.to_bits()));

@@ -1,7 +1,7 @@
 //! Logic, shifts and byte permutations.
 
 use super::{bit_count, extend, insert, shift_left, shift_right, subtract_from};
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::ir::{Build, Builder, Value, low_mask};
 
 pub(crate) const ROWS: &[Row] = &[
@@ -19,21 +19,22 @@ pub(crate) const ROWS: &[Row] = &[
 ];
 
 /// For each mode of `prmt`, the selectors that its four cases stand for, from case 3 down to 0.
-const PERMUTE_MODES: &[(&str, u64)] = &[
-    ("f4e", 0x6543_5432_4321_3210),
-    ("b4e", 0x0123_7012_6701_5670),
-    ("rc8", 0x3333_2222_1111_0000),
-    ("ecl", 0x3333_3222_3211_3210),
-    ("ecr", 0x3210_2210_1110_0000),
-    ("rc16", 0x3232_1010_3232_1010),
+const PERMUTE_MODES: &[(M, u64)] = &[
+    (M::F4e, 0x6543_5432_4321_3210),
+    (M::B4e, 0x0123_7012_6701_5670),
+    (M::Rc8, 0x3333_2222_1111_0000),
+    (M::Ecl, 0x3333_3222_3211_3210),
+    (M::Ecr, 0x3210_2210_1110_0000),
+    (M::Rc16, 0x3232_1010_3232_1010),
 ];
 
 fn bitwise(l: &mut Lowering, inst: &Inst) {
     let [x, y] = l.sources(inst, inst.ty());
-    let result = match inst.opcode() {
-        "and" => l.and(x, y),
-        "or" => l.or(x, y),
-        _ => l.xor(x, y),
+    let result = match inst.opcode {
+        Opcode::And => l.and(x, y),
+        Opcode::Or => l.or(x, y),
+        Opcode::Xor => l.xor(x, y),
+        _ => inst.outside_its_row(),
     };
     l.define(inst, inst.ty(), result);
 }
@@ -62,7 +63,7 @@ fn three_way(l: &mut Lowering, inst: &Inst) {
         return;
     };
     let (any, other) = (l.ne(result, 0), l.read(other, Type::PRED));
-    let truth = if inst.has("and") { l.and(any, other) } else { l.or(any, other) };
+    let truth = if inst.has(M::And) { l.and(any, other) } else { l.or(any, other) };
     l.write(destination, Type::B32, result);
     l.write(predicate, Type::PRED, truth);
 }
@@ -86,7 +87,7 @@ fn truth_table(b: &mut Builder, table: u64, inputs: &[Value]) -> Value {
 fn shift(l: &mut Lowering, inst: &Inst) {
     let ty = inst.ty();
     let (value, amount) = (l.source(inst, 1, ty), l.source(inst, 2, Type::U32));
-    let result = if inst.opcode() == "shl" {
+    let result = if inst.opcode == Opcode::Shl {
         shift_left(l, value, amount)
     } else {
         let value = extend(l, value, ty);
@@ -97,9 +98,9 @@ fn shift(l: &mut Lowering, inst: &Inst) {
 
 fn funnel_shift(l: &mut Lowering, inst: &Inst) {
     let [low, high, amount] = l.sources(inst, Type::B32);
-    let amount = bit_count(l, amount, inst.has("clamp"));
+    let amount = bit_count(l, amount, inst.has(M::Clamp));
     let rest = subtract_from(l, 32, amount);
-    let (up, down) = if inst.has("l") { (amount, rest) } else { (rest, amount) };
+    let (up, down) = if inst.has(M::L) { (amount, rest) } else { (rest, amount) };
     let (high, low) = (shift_left(l, high, up), shift_right(l, low, down, false));
     let result = l.or(high, low);
     l.define(inst, Type::B32, result);

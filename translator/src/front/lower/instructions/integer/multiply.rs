@@ -2,7 +2,7 @@
 
 use super::arithmetic::{define_sum, saturating};
 use super::{extend, extract, widen};
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::ir::{Build, Builder, Ty, Value};
 
 pub(crate) const ROWS: &[Row] = &[
@@ -22,11 +22,11 @@ pub(crate) const ROWS: &[Row] = &[
 ];
 
 fn multiply(l: &mut Lowering, inst: &Inst) {
-    let ty = if inst.has("wide") { Type::of_bits(2 * inst.ty().bits) } else { inst.ty() };
+    let ty = if inst.has(M::Wide) { Type::of_bits(2 * inst.ty().bits) } else { inst.ty() };
     let mut result = product(l, inst);
     if inst.operands.len() == 4 {
         let addend = l.source(inst, 3, ty);
-        result = match inst.has("sat") {
+        result = match inst.has(M::Sat) {
             true => saturating(l, Builder::add, [result, addend], ty.bits, true),
             false => l.add(result, addend),
         };
@@ -36,7 +36,7 @@ fn multiply(l: &mut Lowering, inst: &Inst) {
 
 fn multiply_with_carry(l: &mut Lowering, inst: &Inst) {
     let (product, addend) = (product(l, inst), l.source(inst, 3, inst.ty()));
-    let carry = if inst.opcode() == "madc" { l.carry() } else { l.boolean(false) };
+    let carry = if inst.opcode == Opcode::Madc { l.carry() } else { l.boolean(false) };
     define_sum(l, inst, product, addend, carry);
 }
 
@@ -44,15 +44,15 @@ fn multiply_with_carry(l: &mut Lowering, inst: &Inst) {
 fn product(l: &mut Lowering, inst: &Inst) -> Value {
     let (ty, signed) = (inst.ty(), inst.ty().is_signed());
     let sources @ [x, y] = l.sources(inst, ty);
-    if inst.opcode().ends_with("24") {
+    if matches!(inst.opcode, Opcode::Mul24 | Opcode::Mad24) {
         let [x, y] = sources.map(|source| extract(l, source, 0, 24, signed));
-        return if inst.has("lo") { l.mul(x, y) } else { bits_16_to_47(l, x, y, signed) };
+        return if inst.has(M::Lo) { l.mul(x, y) } else { bits_16_to_47(l, x, y, signed) };
     }
-    if inst.has("lo") {
+    if inst.has(M::Lo) {
         return l.mul(x, y);
     }
     let [x, y] = sources.map(|source| extend(l, source, ty));
-    match (ty.bits, inst.has("wide")) {
+    match (ty.bits, inst.has(M::Wide)) {
         (16, wide) => {
             let whole = l.mul(x, y);
             if wide { whole } else { l.shr_u(whole, 16) }
@@ -105,8 +105,8 @@ fn high_double_word(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value 
 
 fn dot_product(l: &mut Lowering, inst: &Inst) {
     let [x, y, mut sum] = l.sources(inst, Type::B32);
-    let lanes = if inst.opcode() == "dp4a" { 4 } else { 2 };
-    let (x_bits, first_byte) = (32 / lanes, if inst.has("hi") { 2 } else { 0 });
+    let lanes = if inst.opcode == Opcode::Dp4a { 4 } else { 2 };
+    let (x_bits, first_byte) = (32 / lanes, if inst.has(M::Hi) { 2 } else { 0 });
     for lane in 0..lanes {
         let x = extract(l, x, lane * x_bits, x_bits, inst.types[0].is_signed());
         let y = extract(l, y, (first_byte + lane) * 8, 8, inst.types[1].is_signed());
@@ -120,7 +120,7 @@ fn dot_product(l: &mut Lowering, inst: &Inst) {
 fn carryless(l: &mut Lowering, inst: &Inst) {
     let [x, y, mut sum] = l.sources(inst, Type::U64);
     for bit in 0..Ty::B64.bits() {
-        let shifted = match (inst.has("hi"), u64::from(bit)) {
+        let shifted = match (inst.has(M::Hi), u64::from(bit)) {
             (true, 0) => continue,
             (true, bit) => l.shr_u(y, 64 - bit),
             (false, bit) => l.shl(y, bit),

@@ -5,7 +5,7 @@
 
 use super::compare::compare;
 use super::{absolute, bit_count, extract, insert, saturate, widen};
-use crate::front::lower::{Inst, Lowering, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::front::syntax::ast::{Operand, OperandKind};
 use crate::ir::{Build, Builder, Ty, Value};
 
@@ -15,29 +15,24 @@ const SIMD: &str = "u32|s32 u32|s32 u32|s32 [sat|add]";
 const SIMD_SET: &str = "u32|s32 u32|s32 eq|ne|lt|le|gt|ge [add]";
 
 pub(crate) const ROWS: &[Row] = &[
-    row("vadd", SCALAR, 3, scalar).up_to(4),
-    row("vsub", SCALAR, 3, scalar).up_to(4),
-    row("vabsdiff", SCALAR, 3, scalar).up_to(4),
-    row("vmin", SCALAR, 3, scalar).up_to(4),
-    row("vmax", SCALAR, 3, scalar).up_to(4),
-    row("vshl", SHIFT, 3, scalar).up_to(4),
-    row("vshr", SHIFT, 3, scalar).up_to(4),
+    row("vadd|vsub|vabsdiff|vmin|vmax", SCALAR, 3, scalar).up_to(4),
+    row("vshl|vshr", SHIFT, 3, scalar).up_to(4),
     row("vset", "u32|s32 u32|s32 eq|ne|lt|le|gt|ge [add|min|max]", 3, scalar).up_to(4),
     row("vmad", "u32|s32 u32|s32 u32|s32 [po] [sat] [shr7|shr15]", 4, multiply_add),
-    row("vadd2", SIMD, 4, simd),
-    row("vsub2", SIMD, 4, simd),
-    row("vavrg2", SIMD, 4, simd),
-    row("vabsdiff2", SIMD, 4, simd),
-    row("vmin2", SIMD, 4, simd),
-    row("vmax2", SIMD, 4, simd),
-    row("vset2", SIMD_SET, 4, simd),
-    row("vadd4", SIMD, 4, simd),
-    row("vsub4", SIMD, 4, simd),
-    row("vavrg4", SIMD, 4, simd),
-    row("vabsdiff4", SIMD, 4, simd),
-    row("vmin4", SIMD, 4, simd),
-    row("vmax4", SIMD, 4, simd),
-    row("vset4", SIMD_SET, 4, simd),
+    row("vadd2", SIMD, 4, |l, inst| simd(l, inst, 2)),
+    row("vsub2", SIMD, 4, |l, inst| simd(l, inst, 2)),
+    row("vavrg2", SIMD, 4, |l, inst| simd(l, inst, 2)),
+    row("vabsdiff2", SIMD, 4, |l, inst| simd(l, inst, 2)),
+    row("vmin2", SIMD, 4, |l, inst| simd(l, inst, 2)),
+    row("vmax2", SIMD, 4, |l, inst| simd(l, inst, 2)),
+    row("vset2", SIMD_SET, 4, |l, inst| simd(l, inst, 2)),
+    row("vadd4", SIMD, 4, |l, inst| simd(l, inst, 4)),
+    row("vsub4", SIMD, 4, |l, inst| simd(l, inst, 4)),
+    row("vavrg4", SIMD, 4, |l, inst| simd(l, inst, 4)),
+    row("vabsdiff4", SIMD, 4, |l, inst| simd(l, inst, 4)),
+    row("vmin4", SIMD, 4, |l, inst| simd(l, inst, 4)),
+    row("vmax4", SIMD, 4, |l, inst| simd(l, inst, 4)),
+    row("vset4", SIMD_SET, 4, |l, inst| simd(l, inst, 4)),
 ];
 
 /// What follows an operand's dot: `b3210` has 8 bits and the indices 0, 1, 2 and 3.
@@ -87,31 +82,32 @@ fn signs(inst: &Inst) -> [bool; 3] {
 
 /// The first stage, on values that are extended to a signed type with room for the result.
 fn primary(b: &mut Builder, inst: &Inst, x: Value, y: Value) -> Value {
-    match inst.opcode().trim_end_matches(['2', '4']) {
-        "vadd" => b.add(x, y),
-        "vsub" => b.sub(x, y),
-        "vmin" => b.min_s(x, y),
-        "vmax" => b.max_s(x, y),
-        "vabsdiff" => {
+    match inst.opcode {
+        Opcode::Vadd | Opcode::Vadd2 | Opcode::Vadd4 => b.add(x, y),
+        Opcode::Vsub | Opcode::Vsub2 | Opcode::Vsub4 => b.sub(x, y),
+        Opcode::Vmin | Opcode::Vmin2 | Opcode::Vmin4 => b.min_s(x, y),
+        Opcode::Vmax | Opcode::Vmax2 | Opcode::Vmax4 => b.max_s(x, y),
+        Opcode::Vabsdiff | Opcode::Vabsdiff2 | Opcode::Vabsdiff4 => {
             let difference = b.sub(x, y);
             absolute(b, difference)
         }
-        "vavrg" => {
+        Opcode::Vavrg2 | Opcode::Vavrg4 => {
             // Halves round away from zero.
             let sum = b.add(x, y);
             let (is_negative, above) = (b.lt_s(sum, 0), b.add(sum, 1));
             let biased = b.select(is_negative, sum, above);
             b.shr_s(biased, 1)
         }
-        "vset" => {
+        Opcode::Vset | Opcode::Vset2 | Opcode::Vset4 => {
             let truth = compare(b, inst, x, y, true);
             b.resize(truth, b.ty(x))
         }
-        opcode => {
+        Opcode::Vshl | Opcode::Vshr => {
             let amount = b.low(y);
-            let amount = bit_count(b, amount, inst.has("clamp"));
-            if opcode == "vshr" { b.shr_s(x, amount) } else { shift_up(b, x, amount) }
+            let amount = bit_count(b, amount, inst.has(M::Clamp));
+            if inst.opcode == Opcode::Vshr { b.shr_s(x, amount) } else { shift_up(b, x, amount) }
         }
+        _ => inst.outside_its_row(),
     }
 }
 
@@ -128,12 +124,12 @@ fn scalar(l: &mut Lowering, inst: &Inst) {
     let (x, y) =
         (read_part(l, &inst.operands[1], x_signed), read_part(l, &inst.operands[2], y_signed));
     let mut result = primary(l, inst, x, y);
-    if inst.has("sat") {
+    if inst.has(M::Sat) {
         result = saturate(l, result, bits, signed);
     }
     type Secondary = fn(&mut Builder, Value, Value) -> Value;
-    let secondary: [(&str, Secondary); 3] =
-        [("add", Builder::add), ("min", Builder::min_s), ("max", Builder::max_s)];
+    let secondary: [(M, Secondary); 3] =
+        [(M::Add, Builder::add), (M::Min, Builder::min_s), (M::Max, Builder::max_s)];
     let other = inst.operands.get(3).map(|operand| {
         let word = l.read(operand, Type::B32);
         widen(l, word, signed)
@@ -161,7 +157,7 @@ fn multiply_add(l: &mut Lowering, inst: &Inst) {
             operand => (operand, false),
         });
     let minus_product = minus_x != minus_y;
-    if u8::from(minus_product) + u8::from(minus_addend) + u8::from(inst.has("po")) > 1 {
+    if u8::from(minus_product) + u8::from(minus_addend) + u8::from(inst.has(M::Po)) > 1 {
         let rule = "allows only one of `.po`, a negated product and a negated addend";
         l.invalid(format!("`{}` {rule}", inst.name()), inst.syntax.span());
     }
@@ -169,7 +165,7 @@ fn multiply_add(l: &mut Lowering, inst: &Inst) {
     let signed = x_signed || y_signed || minus_product || minus_addend;
     let (x, y) = (read_part(l, x, x_signed), read_part(l, y, y_signed));
     let mut product = l.mul(x, y);
-    if inst.has("sat") && !x_signed && !y_signed {
+    if inst.has(M::Sat) && !x_signed && !y_signed {
         product = l.min_u(product, HUGE);
     }
     let addend = l.read(addend, Type::B32);
@@ -179,9 +175,9 @@ fn multiply_add(l: &mut Lowering, inst: &Inst) {
         (_, true) => l.sub(product, addend),
         _ => l.add(product, addend),
     };
-    let sum = l.add(sum, u64::from(inst.has("po")));
-    let scaled = l.shr_s(sum, inst.choose(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0));
-    let result = if inst.has("sat") { saturate(l, scaled, 32, signed) } else { scaled };
+    let sum = l.add(sum, u64::from(inst.has(M::Po)));
+    let scaled = l.shr_s(sum, inst.choose(&[(M::Shr7, 7), (M::Shr15, 15)]).unwrap_or(0));
+    let result = if inst.has(M::Sat) { saturate(l, scaled, 32, signed) } else { scaled };
     l.define(inst, Type::B32, result);
 }
 
@@ -203,8 +199,7 @@ fn split_lanes(l: &mut Lowering, inst: &Inst, index: u32, lanes: u32) -> (Operan
     (register, chosen.unwrap_or_else(|| (first..first + lanes).collect()))
 }
 
-fn simd(l: &mut Lowering, inst: &Inst) {
-    let lanes = if inst.opcode().ends_with('2') { 2 } else { 4 };
+fn simd(l: &mut Lowering, inst: &Inst, lanes: u32) {
     let bits = Ty::B32.bits() / lanes;
     let [signed, x_signed, y_signed] = signs(inst);
     let [(destination, mask), (x, x_lanes), (y, y_lanes)] =
@@ -217,10 +212,10 @@ fn simd(l: &mut Lowering, inst: &Inst) {
             extract(l, words[(source / lanes) as usize], source % lanes * bits, bits, signed)
         });
         let mut part = primary(l, inst, x, y);
-        if inst.has("sat") {
+        if inst.has(M::Sat) {
             part = saturate(l, part, bits, signed);
         }
-        result = match inst.has("add") {
+        result = match inst.has(M::Add) {
             true => l.add(result, part),
             false => insert(l, result, part, lane * bits, bits),
         };

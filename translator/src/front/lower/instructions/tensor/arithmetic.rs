@@ -4,7 +4,7 @@
 //! exact in f32, are added in the order of `k`, and the accumulator last.
 
 use crate::front::lower::instructions::moves::join;
-use crate::front::lower::{Fit, Inst, Kind, Lowering, Type};
+use crate::front::lower::{Fit, Inst, Kind, Lowering, Modifier as M, Type};
 use crate::front::syntax::ast::Operand;
 use crate::ir::numbers::{Format, Rounding, Routine};
 use crate::ir::{Build, Builder, Native, Value, Values};
@@ -53,7 +53,7 @@ pub(super) fn read_accumulators(
 pub(super) fn write_sums(l: &mut Lowering, inst: &Inst, sums: &[Value]) {
     let ty = inst.ty();
     let mut registers = Values::from_slice(sums);
-    if ty.kind == Kind::Float && inst.has("satfinite") {
+    if ty.kind == Kind::Float && inst.has(M::Satfinite) {
         let greatest = if ty == Type::F16 { half::f16::MAX.to_f32() } else { f32::MAX };
         registers = sums.iter().map(|&sum| finite(l, sum, greatest)).collect();
     }
@@ -85,7 +85,7 @@ pub(super) fn dot(
 ) -> Value {
     let pairs = row.iter().copied().zip(column.iter().copied());
     if ty == Type::F64 {
-        let directed = [("rz", Rounding::Zero), ("rm", Rounding::Down), ("rp", Rounding::Up)];
+        let directed = [(M::Rz, Rounding::Zero), (M::Rm, Rounding::Down), (M::Rp, Rounding::Up)];
         let rounding = inst.choose(&directed).unwrap_or(Rounding::Nearest);
         let fma = Routine { rounding, ..Routine::multiply_add_f64() };
         return pairs.fold(accumulator, |sum, (x, y)| b.number(fma, &[x, y, sum]));
@@ -95,7 +95,7 @@ pub(super) fn dot(
         let sum = pairs.skip(1).fold(first, |sum, (x, y)| b.native(Native::Fma, &[x, y, sum]));
         return b.native(Native::Add, &[sum, accumulator]);
     }
-    let is_xor = inst.has("xor");
+    let is_xor = inst.has(M::Xor);
     let sum = pairs.fold(b.word(0), |sum, (x, y)| {
         let term = if ty == Type::B1 {
             let bits = if is_xor { b.xor(x, y) } else { b.and(x, y) };
@@ -105,7 +105,7 @@ pub(super) fn dot(
         };
         b.add(sum, term)
     });
-    if inst.has("satfinite") {
+    if inst.has(M::Satfinite) {
         saturating_add(b, accumulator, sum)
     } else {
         b.add(accumulator, sum)

@@ -9,7 +9,7 @@ mod product;
 mod quads;
 mod wmma;
 
-use crate::front::lower::{Inst, Lowering, Row, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, row};
 use crate::ir::{Build, Collective, Convergence, Op, Ty, Value, Values, WarpOp};
 
 #[rustfmt::skip]
@@ -60,12 +60,15 @@ struct Shape {
 
 impl Shape {
     fn of(inst: &Inst) -> Self {
-        let parse = |modifier: &str| {
-            let mut numbers =
-                modifier.strip_prefix('m')?.split(['n', 'k']).map(|number| number.parse().ok());
+        let parse = |modifier: &M| {
+            let mut numbers = modifier
+                .text()
+                .strip_prefix('m')?
+                .split(['n', 'k'])
+                .map(|number| number.parse().ok());
             Some(Self { m: numbers.next()??, n: numbers.next()??, k: numbers.next()?? })
         };
-        inst.modifiers().find_map(parse).expect("each row has a shape")
+        inst.modifiers.iter().find_map(parse).unwrap_or_else(|| inst.outside_its_row())
     }
 }
 

@@ -3,14 +3,14 @@
 //! Lane `8 * i + r` has the address of row `r` of matrix `i`. A group holds a row in registers, two
 //! elements a lane.
 
-use crate::front::lower::{Fit, Inst, Lowering, Type};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Type};
 use crate::front::syntax::ast::Operand;
 use crate::ir::{Access, Build, Builder, Space, Value, Values};
 
 const WORD: Access = Access::of(Space::Shared, 4);
 
 fn matrices(inst: &Inst) -> usize {
-    inst.choose(&[("x2", 2), ("x4", 4)]).unwrap_or(1)
+    inst.pick(&[(M::X1, 1), (M::X2, 2), (M::X4, 4)])
 }
 
 /// For each matrix, and each of `rows`, the address of that row's word number `word`.
@@ -63,7 +63,7 @@ fn transposed(l: &mut Lowering, registers: &[Value]) -> Values {
 pub(super) fn load(l: &mut Lowering, inst: &Inst) {
     let (group, member) = l.group_and_member();
     let (transposed_rows, transposed_word) = transposed_source(l);
-    let (rows, word) = if inst.has("trans") {
+    let (rows, word) = if inst.has(M::Trans) {
         (&transposed_rows[..], transposed_word)
     } else {
         (&[group][..], member)
@@ -71,7 +71,7 @@ pub(super) fn load(l: &mut Lowering, inst: &Inst) {
     let addresses = addresses(l, inst, &inst.operands[1], rows, word);
     let mut registers: Values =
         addresses.into_iter().map(|address| l.load(WORD, address)[0]).collect();
-    if inst.has("trans") {
+    if inst.has(M::Trans) {
         registers = registers.chunks(2).map(|pair| join_halves(l, [pair[0], pair[1]])).collect();
     }
     l.write_vector(&inst.operands[0], Type::B32, Fit::Exact, &registers);
@@ -80,7 +80,7 @@ pub(super) fn load(l: &mut Lowering, inst: &Inst) {
 pub(super) fn store(l: &mut Lowering, inst: &Inst) {
     let mut registers =
         Values::from_vec(l.read_vector(&inst.operands[1], Type::B32, matrices(inst), Fit::Exact));
-    if inst.has("trans") {
+    if inst.has(M::Trans) {
         registers = transposed(l, &registers);
     }
     let (group, member) = l.group_and_member();

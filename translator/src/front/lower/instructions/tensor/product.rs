@@ -7,7 +7,7 @@
 
 use super::Shape;
 use super::arithmetic::{dot, elements, read_accumulators, register_type, write_sums};
-use crate::front::lower::{Fit, Inst, Lowering, Type};
+use crate::front::lower::{Fit, Inst, Lowering, Opcode, Type};
 use crate::ir::{Build, Value, Values};
 
 /// The steps in a row of A or a column of B.
@@ -17,13 +17,14 @@ pub(super) fn steps(shape: Shape, ty: Type) -> usize {
 
 /// The registers that an instruction names for A or B, of which `needed` differ.
 pub(super) fn named_registers(inst: &Inst, ty: Type, needed: usize) -> usize {
-    if inst.opcode() == "wmma" && ty == Type::F16 { 8 } else { needed }
+    if inst.opcode == Opcode::Wmma && ty == Type::F16 { 8 } else { needed }
 }
 
 pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
     let (a_type, b_type, c_type) = match inst.types[..] {
         [_, a, b, c] => (a, b, c),
-        _ => (Type::F16, Type::F16, inst.types[1]),
+        [_, c] => (Type::F16, Type::F16, c),
+        _ => inst.outside_its_row(),
     };
     let shape = Shape::of(inst);
     let (down, across, steps) = (shape.m / 8, shape.n / 8, steps(shape, a_type));

@@ -4,20 +4,20 @@
 //! to 3 of B; the second holds the rest.
 
 use super::arithmetic::{dot, elements, read_accumulators, write_sums};
-use crate::front::lower::{Fit, Inst, Lowering, Type};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Type};
 use crate::ir::{Build, Builder, Value, Values};
 
 pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
     let (d_type, c_type) = (inst.types[0], inst.types[3]);
-    let layouts: Vec<&str> =
-        inst.modifiers().filter(|&word| word == "row" || word == "col").collect();
+    let layouts: Vec<M> =
+        inst.modifiers.iter().copied().filter(|word| matches!(word, M::Row | M::Col)).collect();
     let lane = l.lane_id();
     let (own, first) = (l.and(lane, 28), l.and(lane, 12));
     let second = l.or(first, 16);
     let [a, b] =
         [1, 2].map(|operand| l.read_vector(&inst.operands[operand], Type::B32, 2, Fit::Exact));
-    let rows = lines(l, &a, &[own], layouts[0] == "col");
-    let columns = lines(l, &b, &[first, second], layouts[1] == "row");
+    let rows = lines(l, &a, &[own], layouts[0] == M::Col);
+    let columns = lines(l, &b, &[first, second], layouts[1] == M::Row);
 
     let places: Vec<_> = (0..8).map(|index| place(l, d_type, index)).collect();
     let accumulators = if c_type == d_type {

@@ -5,7 +5,7 @@ use super::Shape;
 use super::arithmetic::register_type;
 use super::product::{named_registers, steps};
 use crate::front::lower::instructions::moves::{join, split};
-use crate::front::lower::{Fit, Inst, Lowering, Type};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Type};
 use crate::ir::{Access, Build, Space, Value, Values};
 
 /// Where a thread's part of a matrix lies in memory.
@@ -29,7 +29,7 @@ struct Fragment {
 impl Fragment {
     fn new(l: &mut Lowering, inst: &Inst, address_operand: usize) -> Self {
         let (shape @ Shape { m, n, k }, ty) = (Shape::of(inst), inst.ty());
-        let (is_b, is_factor) = (inst.has("b"), inst.has("a") || inst.has("b"));
+        let (is_b, is_factor) = (inst.has(M::B), inst.has(M::A) || inst.has(M::B));
         let (lines, length) = if is_b { (n, k) } else { (m, if is_factor { k } else { n }) };
         let (run, steps) = match is_factor {
             true => ((register_type(ty).bits / ty.bits) as usize, steps(shape, ty)),
@@ -40,7 +40,7 @@ impl Fragment {
             true => (8 * (index / steps), 4 * run * (index % steps)),
             false => (8 * (index % tiles), 4 * run * (index / tiles)),
         };
-        let lines_are_contiguous = inst.has("col") == is_b;
+        let lines_are_contiguous = inst.has(M::Col) == is_b;
         if ty.bits < 8 && !lines_are_contiguous {
             l.invalid(
                 "elements smaller than a byte need A in rows, and B in columns",
@@ -117,7 +117,7 @@ pub(super) fn load(l: &mut Lowering, inst: &Inst) {
     let (bits, per_register) = fragment.pieces();
     let mut registers: Values =
         values.chunks(per_register).map(|pieces| join(l, pieces, bits)).collect();
-    if !inst.has("c") {
+    if !inst.has(M::C) {
         let named = named_registers(inst, fragment.ty, registers.len());
         registers = registers.iter().copied().cycle().take(named).collect();
     }

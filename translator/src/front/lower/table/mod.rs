@@ -4,12 +4,15 @@
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
 
-use super::{Lowering, Type, instructions};
+use super::inst::full_name;
+use super::{Inst, Lowering, Modifier, Opcode, Type, instructions};
 use crate::Problem;
 use crate::error::Diagnostic;
-use crate::front::syntax::ast::{Instruction, Name, Operand};
+use crate::front::syntax::ast::{Instruction, Name};
+
+#[cfg(test)]
+mod tests;
 
 type Meaning = for<'a> fn(&mut Lowering<'a, '_>, &Inst<'a>);
 
@@ -25,6 +28,7 @@ pub(crate) struct Row {
 ///
 /// `modifiers` is a list of groups: `a|b` needs one of the two, and `[a|b]` allows one. They may be
 /// written in any order, but for types and layouts. `$name` stands for a set in [`SETS`].
+/// `operands` leaves out the cache policy that `.L2::cache_hint` adds.
 pub(crate) const fn row(
     opcode: &'static str,
     modifiers: &'static str,
@@ -60,58 +64,26 @@ pub(crate) const SETS: &[(&str, &str)] = &[
     ("prefetch", "L2::64B|L2::128B|L2::256B"),
 ];
 
-/// An instruction that matched a row.
-pub(crate) struct Inst<'a> {
-    pub(crate) syntax: &'a Instruction,
-    pub(crate) operands: &'a [Operand],
-    /// The type modifiers, in the order written.
-    pub(crate) types: SmallVec<[Type; 4]>,
+/// What a word after a dot is.
+#[derive(Clone, Copy)]
+enum Word {
+    Modifier(Modifier),
+    Type(Type),
 }
 
-impl<'a> Inst<'a> {
-    pub(crate) fn opcode(&self) -> &'a str {
-        &self.syntax.opcode.text
+impl Word {
+    fn in_row(text: &str) -> Self {
+        let word =
+            Type::named(text).map(Self::Type).or_else(|| Modifier::named(text).map(Self::Modifier));
+        word.unwrap_or_else(|| panic!("a row has the unknown modifier `{text}`"))
     }
-
-    /// In the order written.
-    pub(crate) fn modifiers(&self) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.syntax.modifiers.iter().map(|modifier| &*modifier.text)
-    }
-
-    pub(crate) fn has(&self, modifier: &str) -> bool {
-        self.modifiers().any(|written| written == modifier)
-    }
-
-    /// What goes with the first of these modifiers that the instruction has.
-    pub(crate) fn choose<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
-        choices.iter().find(|(modifier, _)| self.has(modifier)).map(|&(_, choice)| choice)
-    }
-
-    /// The first type modifier.
-    pub(crate) fn ty(&self) -> Type {
-        self.types[0]
-    }
-
-    /// The elements in its vector: 1 without `.v2`, `.v4` or `.v8`.
-    pub(crate) fn lanes(&self) -> usize {
-        self.choose(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1)
-    }
-
-    /// The opcode and modifiers.
-    pub(crate) fn name(&self) -> String {
-        full_name(self.syntax)
-    }
-}
-
-pub(super) fn full_name(instruction: &Instruction) -> String {
-    let words = std::iter::once(&instruction.opcode).chain(&instruction.modifiers);
-    words.map(|word| &*word.text).collect::<Vec<_>>().join(".")
 }
 
 struct Form {
     row: &'static Row,
-    /// For each modifier, a bit for each group that has it.
-    groups_of: FxHashMap<&'static str, u32>,
+    opcode: Opcode,
+    /// For each modifier, what it is, and a bit for each group that has it.
+    words: FxHashMap<&'static str, (Word, u32)>,
     required: u32,
 }
 
@@ -119,7 +91,7 @@ static FORMS: LazyLock<FxHashMap<&str, Vec<Form>>> = LazyLock::new(|| {
     let mut forms: FxHashMap<&str, Vec<Form>> = FxHashMap::default();
     for row in instructions::GROUPS.iter().flat_map(|(_, rows)| *rows) {
         for opcode in row.opcode.split('|') {
-            forms.entry(opcode).or_default().push(Form::new(row));
+            forms.entry(opcode).or_default().push(Form::new(row, opcode));
         }
     }
     forms
@@ -144,12 +116,15 @@ enum Misfit {
 }
 
 impl Form {
-    fn new(row: &'static Row) -> Self {
-        let mut form = Self { row, groups_of: FxHashMap::default(), required: 0 };
+    fn new(row: &'static Row, opcode: &str) -> Self {
+        let opcode = Opcode::named(opcode)
+            .unwrap_or_else(|| panic!("a row has the unknown opcode `{opcode}`"));
+        let mut form = Self { row, opcode, words: FxHashMap::default(), required: 0 };
         for (index, group) in row.modifiers.split_whitespace().enumerate() {
             form.required |= u32::from(!group.starts_with('[')) << index;
             for choice in choices(group) {
-                *form.groups_of.entry(choice).or_default() |= 1 << index;
+                form.words.entry(choice).or_insert_with(|| (Word::in_row(choice), 0)).1 |=
+                    1 << index;
             }
         }
         form
@@ -162,11 +137,11 @@ impl Form {
         let mut closed = [0u32; 2];
         let (mut fitting, mut stray) = (0, None);
         for (index, Name { text, .. }) in instruction.modifiers.iter().enumerate() {
-            let groups = self.groups_of.get(&**text).copied().unwrap_or(0);
-            let order = match &**text {
-                _ if groups == 0 => None,
-                "row" | "col" => Some(1),
-                name => Type::named(name).map(|_| 0),
+            let (groups, order) = match self.words.get(&**text) {
+                Some(&(Word::Type(_), groups)) => (groups, Some(0)),
+                Some(&(Word::Modifier(Modifier::Row | Modifier::Col), groups)) => (groups, Some(1)),
+                Some(&(Word::Modifier(_), groups)) => (groups, None),
+                None => (0, None),
             };
             let open = groups & !filled & !order.map_or(0, |order| closed[order]);
             let group = open & open.wrapping_neg();
@@ -183,16 +158,49 @@ impl Form {
             }
         }
         let missing = self.required & !filled;
-        let (least, most) = self.row.operands;
         match stray {
             Some(index) => Err(Misfit::Modifier(fitting, index)),
             None if missing != 0 => Err(Misfit::Missing(
                 std::cmp::Reverse(missing.count_ones()),
                 missing.trailing_zeros(),
             )),
-            None if !(least..=most).contains(&instruction.operands.len()) => Err(Misfit::Operands),
+            None if !self.takes_operands_of(instruction) => Err(Misfit::Operands),
             None => Ok(()),
         }
+    }
+
+    /// The least and the most operands, with the one that `.L2::cache_hint` adds.
+    fn operand_counts(&self, instruction: &Instruction) -> (usize, usize) {
+        let hint = Modifier::L2CacheHint.text();
+        let has_policy = instruction.modifiers.iter().any(|modifier| modifier.text == hint);
+        (self.row.operands.0, self.row.operands.1 + usize::from(has_policy))
+    }
+
+    fn takes_operands_of(&self, instruction: &Instruction) -> bool {
+        let (least, most) = self.operand_counts(instruction);
+        (least..=most).contains(&instruction.operands.len())
+    }
+
+    /// For an instruction that fits.
+    fn read<'a>(&self, instruction: &'a Instruction) -> Inst<'a> {
+        let mut inst = Inst {
+            syntax: instruction,
+            opcode: self.opcode,
+            modifiers: Default::default(),
+            types: Default::default(),
+            operands: &instruction.operands,
+            cache_policy: None,
+        };
+        for modifier in &instruction.modifiers {
+            match self.words[&*modifier.text].0 {
+                Word::Modifier(modifier) => inst.modifiers.push(modifier),
+                Word::Type(ty) => inst.types.push(ty),
+            }
+        }
+        if inst.has(Modifier::L2CacheHint) && inst.operands.len() > self.row.operands.0 {
+            inst.cache_policy = inst.operands.split_off_last();
+        }
+        inst
     }
 
     fn explain(&self, instruction: &Instruction, misfit: Misfit) -> Diagnostic {
@@ -215,7 +223,7 @@ impl Form {
                     .at(instruction.span())
             }
             Misfit::Operands => {
-                let wanted = match self.row.operands {
+                let wanted = match self.operand_counts(instruction) {
                     (least, most) if least == most => least.to_string(),
                     (least, most) => format!("{least} to {most}"),
                 };
@@ -230,15 +238,7 @@ impl Form {
 pub(super) fn find(instruction: &Instruction) -> Result<(Meaning, Inst<'_>), Diagnostic> {
     let forms = FORMS.get(&*instruction.opcode.text).map_or(&[][..], Vec::as_slice);
     if let Some(form) = forms.iter().find(|form| form.fit(instruction, true).is_ok()) {
-        let types = instruction
-            .modifiers
-            .iter()
-            .filter_map(|modifier| Type::named(&modifier.text))
-            .collect();
-        return Ok((
-            form.row.meaning,
-            Inst { syntax: instruction, operands: &instruction.operands, types },
-        ));
+        return Ok((form.row.meaning, form.read(instruction)));
     }
     let name = full_name(instruction);
     if let Some(advice) = instructions::advice_for(instruction) {
