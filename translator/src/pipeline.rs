@@ -1,67 +1,85 @@
-//! The passes, in order.
+//! Every pass, in order, with the phase of the IR that it leaves. In debug builds the verifier runs
+//! after each.
 
 use crate::Translation;
 use crate::back::{self, Interface};
 use crate::error::Diagnostic;
 use crate::front::Kernel;
 use crate::front::lower::{Lowered, lower};
-use crate::ir::{Function, verify};
+use crate::ir::{Function, Phase, Structured, verify, verify_tree};
 use crate::passes::floats::Callee;
-use crate::passes::optimize::{narrow_to_words, promote_slots, simplify, tidy, vars_to_values};
+use crate::passes::optimize::{into_ssa, narrow_to_words, promote_slots, tidy};
 use crate::passes::{floats, images, memory, regions, reports, warps, workarounds};
 
-pub(crate) fn translate(kernel: &Kernel) -> Result<Translation, Diagnostic> {
-    let (function, interface) = build_ir(kernel)?;
-    let (function, callees) = floats::expand_routines(kernel, function);
-    let function = workarounds::hide_zeros(kernel, function);
-    let function = workarounds::avoid_joining_words(kernel, function);
-    let function = workarounds::hide_loop_limits(kernel, function);
-    let (function, detects_cut_loops) = workarounds::detect_cut_loops(kernel, function);
-    let mut tree = regions::structurize(checked("routines", function));
-    workarounds::keep_loop_results(kernel, &mut tree);
-    let callees: Vec<_> = callees
-        .into_iter()
-        .map(|Callee { routine, body, result }| Callee {
-            routine,
-            body: regions::structurize(workarounds::hide_zeros(kernel, body)),
-            result,
-        })
-        .collect();
-    back::emit(kernel, &Interface { detects_cut_loops, ..interface }, &tree, &callees)
+/// Verifies what a pass left, and gives it back.
+macro_rules! leaves {
+    ($kernel:ident, $phase:ident, $function:expr) => {
+        leaves!($kernel, $phase, $function, stringify!($function))
+    };
+    ($kernel:ident, $phase:ident, $function:expr, $pass:expr) => {{
+        let function = $function;
+        verify(&function, Phase::$phase, $kernel.pointer, $pass);
+        function
+    }};
 }
 
-/// The kernel with all but its float operations in Vulkan's terms.
-pub(crate) fn build_ir(kernel: &Kernel) -> Result<(Function, Interface), Diagnostic> {
-    let Lowered { mut function, references, source_lines } =
-        lower(kernel).map_err(|mut refusals| refusals.swap_remove(0))?;
-    vars_to_values(&mut function);
-    let function = simplify(checked("lowering", function));
-    let function = promote_slots(function);
-    let function = checked("promotion", memory::read_arguments(kernel, &function));
-    let (function, formats) = reports::expand_prints(kernel, function);
-    let function = if formats.is_some() { promote_slots(function) } else { function };
-    let (function, images) = images::expand_images(kernel, &references, function)?;
+pub(crate) fn translate(k: &Kernel) -> Result<Translation, Diagnostic> {
+    let (f, (callees, interface)) = build_ir(k)?;
+    let callee = |Callee { routine, body, result }| {
+        let body = leaves!(k, Native, workarounds::hide_zeros(k, body));
+        Callee { routine, body: build_tree(k, body), result }
+    };
+    let callees: Vec<_> = callees.into_iter().map(callee).collect();
+    back::emit(k, &interface, &build_tree(k, f), &callees)
+}
 
-    let mut function = memory::resolve_generic(kernel, checked("images", function));
-    if kernel.options.check {
-        function = memory::add_checks(kernel, function);
-    }
-    let function = memory::bind_globals(kernel, &function);
-    let function = checked("binding", reports::expand_faults(kernel, function));
-    let function = checked("narrowing", tidy(narrow_to_words(&tidy(function))));
+/// The kernel in Vulkan's terms, the routines that it calls, and what the passes have learnt.
+pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)), Diagnostic> {
+    let Lowered { function: f, references, source_lines } =
+        lower(k).map_err(|mut refusals| refusals.swap_remove(0))?;
+    let f = leaves!(k, Lowered, f, "lower");
 
-    let (function, collectives) = warps::expand_collectives(kernel, function);
-    let (function, layout) = memory::place_memory(
-        kernel,
-        collectives.exchange_bytes,
-        &checked("collectives", function),
-    )?;
+    let f = leaves!(k, Ssa, into_ssa(f));
+    let f = leaves!(k, Ssa, promote_slots(k, f));
+    let f = leaves!(k, Ssa, memory::read_arguments(k, &f));
+    let (f, prints) = reports::expand_prints(k, f);
+    let f = leaves!(k, Ssa, f, "expand_prints");
+    // The arguments of `printf` no longer need to be in memory.
+    let f = if prints.is_some() { leaves!(k, Ssa, promote_slots(k, f)) } else { f };
+    let (f, images) = images::expand_images(k, &references, f)?;
+    let f = leaves!(k, Expanded, f, "expand_images");
+
+    let f = leaves!(k, Resolved, memory::resolve_generic(k, f));
+    let f = leaves!(k, Resolved, memory::add_checks(k, f));
+    let f = memory::bind_globals(k, &f);
+    let f = leaves!(k, Bound, reports::expand_faults(k, f));
+    let f = leaves!(k, Bound, tidy(narrow_to_words(&tidy(f))));
+
+    let (f, collectives) = warps::expand_collectives(k, f);
+    let f = leaves!(k, Synchronized, f, "expand_collectives");
+    let (f, layout) = memory::place_memory(k, collectives.exchange_bytes, &f)?;
+    let f = leaves!(k, Placed, tidy(f), "place_memory");
+
+    let f = leaves!(k, Placed, floats::check_in_runs(k, f));
+    let (f, callees) = floats::expand_routines(k, &f);
+    let f = leaves!(k, Native, f, "expand_routines");
+
+    // No pass that could fold these away may follow them.
+    let f = leaves!(k, Native, workarounds::hide_zeros(k, f));
+    let f = leaves!(k, Native, workarounds::avoid_joining_words(k, f));
+    let f = leaves!(k, Native, workarounds::hide_loop_limits(k, f));
+    let (f, detects_cut_loops) = workarounds::detect_cut_loops(k, f);
+    let f = leaves!(k, Native, f, "detect_cut_loops");
+
     let interface =
-        Interface { source_lines, formats, images, collectives, layout, detects_cut_loops: false };
-    Ok((checked("placement", tidy(function)), interface))
+        Interface { source_lines, formats: prints, images, collectives, layout, detects_cut_loops };
+    Ok((f, (callees, interface)))
 }
 
-fn checked(pass: &str, function: Function) -> Function {
-    verify(&function, pass);
-    function
+pub(crate) fn build_tree(k: &Kernel, f: Function) -> Structured {
+    let mut tree = regions::structurize(f);
+    verify_tree(&tree, k.pointer, "structurize");
+    workarounds::keep_loop_results(k, &mut tree);
+    verify_tree(&tree, k.pointer, "keep_loop_results");
+    tree
 }

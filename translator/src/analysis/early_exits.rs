@@ -22,7 +22,7 @@ pub(crate) fn holds_barrier(function: &Function, nodes: &[Node]) -> bool {
 }
 
 fn is_barrier(op: Op) -> bool {
-    matches!(op, Op::Collective(Collective::Barrier(_)))
+    matches!(op.collective(), Some(Collective::Barrier(_)))
 }
 
 /// The position of a barrier that the walk would pass before its leavers have finished. Needs a

@@ -3,5 +3,6 @@
 pub(crate) mod addresses;
 pub(crate) mod conflicts;
 pub(crate) mod early_exits;
+pub(crate) mod lanes;
 pub(crate) mod uniformity;
 pub(crate) mod waits;

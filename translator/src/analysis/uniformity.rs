@@ -1,27 +1,36 @@
-//! Finds, for each value, which of the threads that compute it together get the same result.
+//! Uniformity: for each value, which of the threads that compute it together get the same result.
 //!
-//! A variable also differs among threads that take different ways through the regions that hold a
-//! write of it, but not all its uses. The threads still in a loop are on the same trip, so a loop
-//! counts only for a variable that is read outside it.
+//! A value is as uniform as its least uniform operand, unless its lane bits prove more. A variable also
+//! differs among threads that take different ways through the regions that hold a write of it, but not
+//! all its uses:
+//!
+//! ```text
+//! if tid < 5 { x = 1 } else { x = 2 }    // x is divergent, though 1 and 2 are uniform
+//! loop { i += 1; if i > tid break }      // i is uniform inside the loop, and divergent after it
+//! ```
+//!
+//! The threads still in a loop are on the same trip, so a loop counts only for a variable that is read
+//! outside it.
 
+use super::lanes::LaneBits;
 use crate::front::Kernel;
 use crate::ir::{
-    Collective, Convergence, Function, IdMap, Input, Op, Order, Scalar, Space, Value, Var, WarpOp,
+    Collective, Convergence, Function, IdMap, Input, Op, Order, Space, Value, Var, WarpOp,
 };
 use crate::ir::{Node, Structured};
 
+/// The largest group of threads that is sure to agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Uniformity {
     Block,
     Warp,
-    /// The same in a warp but for its low five bits, as the thread's index is.
-    AboveLane,
+    /// Divergent.
     Thread,
 }
 
 pub(crate) type Uniformities = IdMap<Value, Uniformity>;
 
-/// The level at which threads agree on whether to take a `Break` among these nodes, if there is one.
+/// How uniformly threads decide whether to take a `Break` among these nodes, if there is one.
 pub(crate) fn break_uniformity(nodes: &[Node], uniformity: &Uniformities) -> Option<Uniformity> {
     let of_node = |node: &Node| match node {
         Node::Break => Some(Uniformity::Block),
@@ -47,7 +56,8 @@ pub(crate) fn find_uniformity(kernel: &Kernel, tree: &Structured) -> Uniformitie
     let mut analysis = Analysis {
         function,
         uniformity: function.insts.table(Uniformity::Block),
-        vars: function.vars.table(Uniformity::Block),
+        varying: function.insts.table(0),
+        vars: function.vars.table((Uniformity::Block, 0)),
         extents,
         open: Vec::new(),
         next_region: 0,
@@ -57,7 +67,8 @@ pub(crate) fn find_uniformity(kernel: &Kernel, tree: &Structured) -> Uniformitie
     for (value, _) in
         function.insts.iter().filter(|(_, inst)| inst.op == Op::Input(Input::ThreadIndex))
     {
-        analysis.uniformity[value] = Uniformity::AboveLane;
+        analysis.uniformity[value] = Uniformity::Thread;
+        analysis.varying[value] = LaneBits::THREAD_INDEX.varying;
     }
     while std::mem::take(&mut analysis.changed) {
         analysis.next_region = 0;
@@ -112,14 +123,16 @@ impl Extents {
 struct Region {
     number: usize,
     is_loop: bool,
-    /// The level at which threads agree to be in it.
+    /// How uniformly threads decide to be in it.
     control: Uniformity,
 }
 
 struct Analysis<'a> {
     function: &'a Function,
     uniformity: Uniformities,
-    vars: IdMap<Var, Uniformity>,
+    /// The bits of each value that may differ within a warp.
+    varying: IdMap<Value, u64>,
+    vars: IdMap<Var, (Uniformity, u64)>,
     extents: Extents,
     open: Vec<Region>,
     next_region: usize,
@@ -151,35 +164,50 @@ impl Analysis<'_> {
 
     fn inst(&mut self, value: Value) {
         let inst = &self.function[value];
-        let (found, known) = match inst.op {
+        let all_or_none = |uniformity| if uniformity == Uniformity::Thread { u64::MAX } else { 0 };
+        let (found, varying) = match inst.op {
             Op::Set(var) => {
                 let regions =
                     self.open.iter().filter(|region| self.extents.tell_apart(region, var));
-                (
-                    regions
-                        .map(|region| region.control)
-                        .fold(self.uniformity[inst.args[0]], Uniformity::max),
-                    &mut self.vars[var],
-                )
+                let control =
+                    regions.map(|region| region.control).fold(Uniformity::Block, Ord::max);
+                let (old, written) = (self.vars[var], inst.args[0]);
+                // A variable keeps the lane's bits or none, so that a loop settles in few sweeps.
+                let varying = match old.1 | self.varying[written] | all_or_none(control) {
+                    lane @ ..32 => lane,
+                    _ => u64::MAX,
+                };
+                self.vars[var] = (old.0.max(control).max(self.uniformity[written]), varying);
+                self.changed |= self.vars[var] != old;
+                return;
             }
-            Op::Get(var) => (self.vars[var], &mut self.uniformity[value]),
-            _ => (self.of_result(value), &mut self.uniformity[value]),
+            Op::Get(var) => self.vars[var],
+            Op::Scalar(op) => {
+                let of_operand = |arg| LaneBits { varying: self.varying[arg], own: 0 };
+                match LaneBits::of_scalar(self.function, op, inst, of_operand).varying {
+                    0 => match self.of_result(value) {
+                        Uniformity::Thread => (self.warp, 0),
+                        others => (others, 0),
+                    },
+                    varying => (Uniformity::Thread, varying),
+                }
+            }
+            _ => {
+                let found = self.of_result(value);
+                (found, all_or_none(found))
+            }
         };
-        self.changed |= found > *known;
-        *known = found.max(*known);
+        self.changed |= found > self.uniformity[value] || varying & !self.varying[value] != 0;
+        self.uniformity[value] = found.max(self.uniformity[value]);
+        self.varying[value] |= varying;
     }
 
     fn of_result(&self, value: Value) -> Uniformity {
         let inst = &self.function[value];
-        let of_operands = |args: &[Value]| match args.iter().map(|&arg| self.uniformity[arg]).max()
-        {
-            Some(Uniformity::AboveLane) => Uniformity::Thread,
-            level => level.unwrap_or(Uniformity::Block),
+        let of_operands = |args: &[Value]| {
+            args.iter().map(|&arg| self.uniformity[arg]).fold(Uniformity::Block, Ord::max)
         };
         match inst.op {
-            Op::Scalar(op) => {
-                self.of_lane_arithmetic(op, &inst.args).unwrap_or_else(|| of_operands(&inst.args))
-            }
             Op::Load(access) if access.order == Order::Weak && access.space != Space::Local => {
                 of_operands(&inst.args)
             }
@@ -197,46 +225,5 @@ impl Analysis<'_> {
             op if op.is_pure() => of_operands(&inst.args),
             _ => Uniformity::Thread,
         }
-    }
-
-    /// Arithmetic that drops or keeps the lane in an `AboveLane` value, as in `tid / 32` and `tid < 64`.
-    fn of_lane_arithmetic(&self, op: Scalar, args: &[Value]) -> Option<Uniformity> {
-        use Scalar::*;
-        let &[first, second] = args else { return None };
-        let is_first = self.uniformity[first] == Uniformity::AboveLane;
-        let (index, other) = if is_first { (first, second) } else { (second, first) };
-        if self.uniformity[index] != Uniformity::AboveLane
-            || self.uniformity[other] > Uniformity::Warp
-        {
-            return None;
-        }
-        let constant = self.function.as_constant(other);
-        let (starts_warp, ends_warp) = (
-            self.function[other].known.low_zeros() >= 5,
-            constant.is_some_and(|bits| bits & 31 == 31),
-        );
-        let drops_lane = match op {
-            ShrU | ShrS => is_first && constant.is_some_and(|amount| amount >= 5),
-            DivU => is_first && starts_warp,
-            And => starts_warp,
-            LtU | LtS => {
-                if is_first {
-                    starts_warp
-                } else {
-                    ends_warp
-                }
-            }
-            LeU | LeS => {
-                if is_first {
-                    ends_warp
-                } else {
-                    starts_warp
-                }
-            }
-            _ => false,
-        };
-        let keeps_lane = matches!(op, And | Or | Xor)
-            || (starts_warp && (op == Add || (op == RemU && is_first)));
-        drops_lane.then_some(self.warp).or(keeps_lane.then_some(Uniformity::AboveLane))
     }
 }

@@ -87,7 +87,8 @@ pub(super) fn storage_class(space: Space) -> StorageClass {
         Space::Array(Area::Shared | Area::Exchange) => StorageClass::Workgroup,
         Space::Array(Area::Private) => StorageClass::Private,
         Space::Array(_) => StorageClass::StorageBuffer,
-        _ => StorageClass::PhysicalStorageBuffer,
+        Space::Device => StorageClass::PhysicalStorageBuffer,
+        other => unreachable!("placement leaves no {other:?}"),
     }
 }
 
@@ -155,7 +156,8 @@ impl Emitter<'_> {
             Area::Arguments => (Resource::Arguments, "arguments"),
             Area::Status => (Resource::Status, "status"),
             Area::Allocations => (Resource::Allocations, "allocations"),
-            _ => (Resource::Scratch, "scratch"),
+            Area::Scratch => (Resource::Scratch, "scratch"),
+            Area::Shared | Area::Exchange | Area::Private => unreachable!("{area:?} is no buffer"),
         };
         let (variable, writable) = (
             w.variable(StorageClass::StorageBuffer, block, name),

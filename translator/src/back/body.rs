@@ -246,7 +246,12 @@ impl<'e, 'a> Body<'e, 'a> {
             }
             // An undefined value is zero, so that a driver cannot make anything worse of it.
             (None, op) => {
-                let (bits, ty) = (if let Op::Const(bits) = op { bits } else { 0 }, type_id(self));
+                let bits = match op {
+                    Op::Const(bits) => bits,
+                    Op::Undef => 0,
+                    other => unreachable!("{other:?} is used before it is emitted"),
+                };
+                let ty = type_id(self);
                 return match inst.ty {
                     Ty::Bool => self.e.w.constant(
                         if bits == 0 { Spv::ConstantFalse } else { Spv::ConstantTrue },
@@ -256,7 +261,8 @@ impl<'e, 'a> Body<'e, 'a> {
                     Ty::B64 => {
                         self.e.w.constant(Spv::Constant, ty, &[bits as u32, (bits >> 32) as u32])
                     }
-                    _ => self.e.w.constant(Spv::Constant, ty, &[bits as u32]),
+                    Ty::B32 => self.e.w.constant(Spv::Constant, ty, &[bits as u32]),
+                    Ty::Unit => unreachable!("a constant has a value"),
                 };
             }
         };

@@ -127,7 +127,8 @@ impl Body<'_, '_> {
                 .hidden
                 .iter()
                 .find(|input| input.kind == kind)
-                .map_or(0, |input| input.offset)
+                .expect("the survey found it")
+                .offset
         };
         match input {
             Input::ThreadIndex => self.thread_index(),

@@ -16,12 +16,12 @@ const BOTH_WAYS: Semantics =
 
 impl Body<'_, '_> {
     fn pointer(&mut self, access: Access, ty: Id, address: Value) -> Id {
-        let address = self.bits(address);
+        let (class, address) = (storage_class(access.space), self.bits(address));
         if let Space::Array(area) = access.space {
             return self.element(area, access, ty, address);
         }
         self.e.w.enable(Capability::PhysicalStorageBufferAddresses, Feature::BufferDeviceAddress);
-        let pointer = self.e.w.pointer(StorageClass::PhysicalStorageBuffer, ty);
+        let pointer = self.e.w.pointer(class, ty);
         self.op(Op::ConvertUToPtr, pointer, &[address])
     }
 

@@ -349,10 +349,11 @@ impl Builder {
         match op {
             Op::Load(access) => self.load(access, address),
             Op::Atomic(access, _) => smallvec::smallvec![self.append(op, access.ty(), &args)],
-            _ => {
+            Op::Store(_) => {
                 self.append(op, Ty::Unit, &args);
                 Values::new()
             }
+            other => unreachable!("{other:?} is no access"),
         }
     }
 }

@@ -1,10 +1,11 @@
 //! The intermediate representation.
 //!
 //! A [`Function`] is a graph of blocks in SSA form, with block parameters for phis. Its rules:
-//! - A value's definition dominates its uses. Constants, inputs and symbols *float*: they are in
-//!   no block, and can be used anywhere.
+//! - A value's definition dominates its uses. Constants, inputs and symbols are *unpinned*: they are
+//!   in no block, and can be used anywhere.
 //! - A [`Var`] is a mutable cell, for code that is easier to write without SSA. `optimize::ssa`
 //!   turns cells into values.
+//! - A function is in a [`Phase`], which says which operations it may hold.
 //! - A pass builds a new function with [`rewrite`], through a [`Builder`] that folds and shares
 //!   operations as it goes.
 //!
@@ -21,6 +22,9 @@ mod known;
 mod loops;
 pub(crate) mod numbers;
 mod op;
+#[cfg(test)]
+pub(crate) mod parse;
+mod phase;
 mod print;
 mod rewrite;
 mod scalar;
@@ -37,8 +41,9 @@ pub(crate) use self::function::*;
 pub(crate) use self::known::Known;
 pub(crate) use self::loops::Loops;
 pub(crate) use self::op::*;
+pub(crate) use self::phase::Phase;
 pub(crate) use self::rewrite::{Rewrite, rewrite, rewrite_with};
 pub(crate) use self::scalar::{Native, Scalar, Ty, low_mask};
 pub(crate) use self::sites::Sites;
 pub(crate) use self::tree::{Node, Structured};
-pub(crate) use self::verify::verify;
+pub(crate) use self::verify::{verify, verify_tree};

@@ -1,8 +1,9 @@
-//! The operations. The earlier passes see the high-level ones, and replace them as they go.
+//! The operations. The earlier passes see the high-level ones, and replace them as they go;
+//! `phase.rs` says how long each may stay.
 
+use super::image::{ImageOp, TexelOp};
+use super::numbers::Routine;
 use super::{Scalar, Slot, Var};
-use crate::ir::image::{ImageOp, TexelOp};
-use crate::ir::numbers::Routine;
 use crate::manifest::{Hidden, SpecializationKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,6 +42,17 @@ pub(crate) enum Op {
     /// A `B64` counter that never goes back.
     Clock,
     Collective(Collective),
+    /// A collective that the whole block reaches together. After its own operands it takes a `Bool`:
+    /// whether this thread really takes part.
+    Predicated(Collective),
+    /// Takes words, and puts them in the exchange buffer for the shuffles after it to read.
+    Post,
+    /// The end of a trip round a loop in a scheduled kernel, which costs this much fuel. Takes a `Bool`:
+    /// whether the next trip is sure to repeat this one unless another thread of the block acts.
+    Yield {
+        pace: Pace,
+        weight: u32,
+    },
     /// Takes nothing. Orders all memory among the threads that wait.
     Barrier(Scope),
     Subgroup(SubgroupOp),
@@ -50,6 +62,7 @@ pub(crate) enum Op {
 }
 
 impl Op {
+    /// Whether the value stands in no block, and can be used anywhere.
     pub(crate) fn is_unpinned(self) -> bool {
         matches!(self, Op::Const(_) | Op::Undef | Op::Input(_) | Op::Address(_))
     }
@@ -85,7 +98,15 @@ impl Op {
             Op::Load(_) => Op::Load(access),
             Op::Store(_) => Op::Store(access),
             Op::Atomic(_, op) => Op::Atomic(access, op),
-            other => other,
+            other => unreachable!("{other:?} is no access"),
+        }
+    }
+
+    /// The collective, predicated or not.
+    pub(crate) fn collective(self) -> Option<Collective> {
+        match self {
+            Op::Collective(collective) | Op::Predicated(collective) => Some(collective),
+            _ => None,
         }
     }
 }
@@ -132,7 +153,7 @@ pub(crate) enum Space {
     Local,
     /// The kernel's arguments.
     Param,
-    /// Memory of the block that only the warp schemes use.
+    /// Memory of the block through which collectives pass values.
     Exchange,
     /// A buffer. The address counts bytes.
     Bytes(Area),
@@ -280,18 +301,22 @@ impl Combine {
     }
 }
 
-/// A point where threads wait for one another.
+/// An operation that several threads do together, each waiting for the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Collective {
     /// Takes the barrier's number, the thread count (0 for all), and a `Bool` if it counts.
     Barrier(BarrierKind),
     /// Takes the mask of member lanes, then the operation's own operands.
     Warp(WarpOp, Convergence),
-    /// Takes words that the exchanges after it will read.
-    Post,
-    /// A trip round a loop, which costs this much fuel. If the loop `polls`, other threads run. Takes
-    /// a `Bool`: the trip was in vain, and so is the next unless this block does something.
-    Yield { polls: bool, weight: u32 },
+}
+
+/// How often a loop of a scheduled kernel lets other threads run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Pace {
+    /// Only when its fuel is spent, since it waits for nobody.
+    Never,
+    /// On every trip, since it reads one place again and again.
+    Always,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -319,7 +344,7 @@ pub(crate) enum WarpOp {
     Exchange { words: u8, span: u8 },
 }
 
-/// Which lanes a warp operation waits for.
+/// Which lanes must have converged for a warp operation to complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Convergence {
     /// The members that have not exited, at any instruction of the same kind.

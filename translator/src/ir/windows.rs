@@ -11,7 +11,8 @@ fn first_tag(pointer: Ty) -> u64 {
 }
 
 fn tag_of(pointer: Ty, space: Space) -> u64 {
-    first_tag(pointer) + WINDOWED.iter().position(|&other| other == space).unwrap_or(0) as u64
+    first_tag(pointer)
+        + WINDOWED.iter().position(|&other| other == space).expect("the space has a window") as u64
 }
 
 const NARROW_WINDOW_BITS: u64 = 28;

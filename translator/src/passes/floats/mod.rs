@@ -6,7 +6,7 @@ mod runs;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-use self::runs::check_in_runs;
+pub(crate) use self::runs::check_in_runs;
 use crate::front::Kernel;
 use crate::ir::numbers::{Device, Routine};
 use crate::ir::*;
@@ -21,9 +21,9 @@ pub(crate) struct Callee<Body = Function> {
     pub(crate) result: Var,
 }
 
-pub(crate) fn expand_routines(kernel: &Kernel, function: Function) -> (Function, Vec<Callee>) {
+pub(crate) fn expand_routines(kernel: &Kernel, function: &Function) -> (Function, Vec<Callee>) {
     let device = Device::new(kernel.target, kernel.options.math);
-    let function = &check_in_runs(function, &device);
+
     let mut uses: FxHashMap<Routine, usize> = FxHashMap::default();
     let mut callees = Vec::new();
     for (_, inst) in function.placed() {

@@ -1,5 +1,6 @@
 //! Gathers float operations into runs that share one check for denormals.
 
+use crate::front::Kernel;
 use crate::ir::numbers::runs::{Run, Source, floor, native_for};
 use crate::ir::numbers::{Device, Routine};
 use crate::ir::*;
@@ -14,7 +15,8 @@ struct Gatherer<'a> {
     pending: Vec<(Value, Routine)>,
 }
 
-pub(super) fn check_in_runs(function: Function, device: &Device) -> Function {
+pub(crate) fn check_in_runs(kernel: &Kernel, function: Function) -> Function {
+    let device = &Device::new(kernel.target, kernel.options.math);
     let blocks: Vec<Block> = function.blocks.ids().collect();
     let mut gatherer = Gatherer { b: Builder::resume(function), device, pending: Vec::new() };
     blocks.into_iter().for_each(|block| gatherer.gather(block));

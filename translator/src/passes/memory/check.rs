@@ -45,6 +45,9 @@ impl Finding {
 }
 
 pub(crate) fn add_checks(kernel: &Kernel, mut function: Function) -> Function {
+    if !kernel.options.check {
+        return function;
+    }
     let bases = find_bases(&function);
     let finding = Finding([(); 5].map(|()| function.vars.push(Ty::B32)));
     let zero = function.create(Op::Const(0), Ty::B32, &[], 0);

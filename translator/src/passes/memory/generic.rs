@@ -40,7 +40,7 @@ fn dispatch(kernel: &Kernel, b: &mut Builder, op: Op, spaces: &[Space], args: &[
 }
 
 fn access_in(kernel: &Kernel, b: &mut Builder, op: Op, space: Space, args: &[Value]) -> Values {
-    let Some(generic) = op.access() else { return Values::new() };
+    let generic = op.access().expect("it is an access");
     let mut access = Access { space, ..generic };
     let address =
         if space == Space::Global { args[0] } else { windows::from_generic(b, space, args[0]) };

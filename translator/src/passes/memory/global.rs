@@ -11,9 +11,7 @@ use crate::MemoryMode;
 use crate::analysis::addresses::{Origin, Source, find_origins};
 use crate::front::Kernel;
 use crate::ir::windows;
-use crate::ir::{
-    Access, Area, Build, Builder, Function, Op, Space, Symbol, Ty, Value, Values, rewrite,
-};
+use crate::ir::{Access, Area, Build, Builder, Function, Op, Space, Ty, Value, Values, rewrite};
 
 /// Storage buffers kept back for the status, scratch, arguments and allocations.
 const RESERVED_BINDINGS: u32 = 4;
@@ -59,16 +57,15 @@ pub(crate) fn bind_globals(kernel: &Kernel, function: &Function) -> Function {
 }
 
 /// The address of one of the module's variables.
-pub(super) fn variable_address(kernel: &Kernel, b: &mut Builder, symbol: Symbol) -> Option<Value> {
-    let Symbol::Variable(index) = symbol else { return None };
+pub(super) fn variable_address(kernel: &Kernel, b: &mut Builder, index: u32) -> Value {
     let start = windows::variables_address(b, kernel.pointer);
     let offset = kernel.module.variables().items[index as usize].offset;
     if kernel.memory_mode() == MemoryMode::Address || kernel.pointer == Ty::B32 {
-        return Some(b.add(start, offset));
+        return b.add(start, offset);
     }
     let (low, high) = (b.low(start), b.high(start));
     let low = b.add(low, offset);
-    Some(b.pack(low, high))
+    b.pack(low, high)
 }
 
 fn access_heaps(
@@ -89,7 +86,7 @@ fn access_heaps(
 }
 
 fn access_in(b: &mut Builder, op: Op, area: Area, args: &[Value]) -> Values {
-    let Some(access) = op.access() else { return Values::new() };
+    let access = op.access().expect("it is an access");
     let offset = b.resize(args[0], Ty::B32);
     b.memory(op.with_access(Access { space: Space::Bytes(area), ..access }), offset, &args[1..])
 }

@@ -46,6 +46,8 @@ enum Home {
     Own(Area, Elements),
     /// At this byte of the block's slice.
     Scratch(u32),
+    /// Wherever a device address points.
+    Device,
 }
 
 struct Placement {
@@ -195,14 +197,14 @@ impl Placement {
     }
 
     fn address(&self, kernel: &Kernel, b: &mut Builder, symbol: Symbol) -> Value {
-        variable_address(kernel, b, symbol).unwrap_or_else(|| {
-            b.word(match symbol {
-                Symbol::Shared(index) => self.shared_offsets[index as usize],
-                Symbol::Slot(slot) => self.slot_offsets[slot],
-                Symbol::LocalEnd => self.local_bytes,
-                _ => self.layout.memory.dynamic_shared_offset,
-            })
-        })
+        let offset = match symbol {
+            Symbol::Variable(index) => return variable_address(kernel, b, index),
+            Symbol::Shared(index) => self.shared_offsets[index as usize],
+            Symbol::DynamicShared => self.layout.memory.dynamic_shared_offset,
+            Symbol::Slot(slot) => self.slot_offsets[slot],
+            Symbol::LocalEnd => self.local_bytes,
+        };
+        b.word(offset)
     }
 
     fn access(&self, kernel: &Kernel, b: &mut Builder, op: Op, args: &[Value]) -> Option<Values> {
@@ -223,10 +225,11 @@ impl Placement {
                 }
                 (self.shared, Limit::Bytes(bytes))
             }
-            _ => (Home::Own(Area::Scratch, buffer), Limit::None),
+            Space::Device => (Home::Device, Limit::None),
+            Space::Generic | Space::Global => unreachable!("binding leaves no {access:?}"),
         };
         let (space, elements, address, limit) = match home {
-            _ if access.space == Space::Device => (Space::Device, buffer, args[0], limit),
+            Home::Device => (Space::Device, buffer, args[0], limit),
             Home::Own(area, elements) => (Space::Array(area), elements, args[0], limit),
             Home::Scratch(offset) => {
                 let mut start = scratch_slice(b, self.layout.memory.scratch_bytes);

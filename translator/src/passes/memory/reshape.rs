@@ -47,9 +47,7 @@ pub(super) fn access_array(
     address: Value,
     operands: &[Value],
 ) -> Values {
-    let Some(access) = op.access().map(|access| Access { space, ..access }) else {
-        return Values::new();
-    };
+    let access = Access { space, ..op.access().expect("it is an access") };
     let mut perform = |b: &mut Builder, op: Op, address, operands: &[Value]| {
         access_array(b, op, space, elements, limit, address, operands)
     };

@@ -11,7 +11,7 @@ use crate::ir::*;
 /// One round frees the addresses that were stored in the slots of the round before.
 const MAX_ROUNDS: usize = 4;
 
-pub(crate) fn promote_slots(mut function: Function) -> Function {
+pub(crate) fn promote_slots(_kernel: &crate::front::Kernel, mut function: Function) -> Function {
     for _ in 0..MAX_ROUNDS {
         let Some(mut promoted) = Slots::survey(&function).promote(&function) else { break };
         vars_to_values(&mut promoted);

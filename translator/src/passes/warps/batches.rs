@@ -12,18 +12,14 @@ pub(super) struct Exchange<'a> {
 }
 
 impl<'a> Exchange<'a> {
-    /// `operands` are those after the mask.
-    pub(super) fn new(op: Op, operands: &'a [Value]) -> Option<Self> {
-        let Op::Collective(Collective::Warp(WarpOp::Exchange { words, span }, _)) = op else {
+    /// `args` are those of an instruction with this operation.
+    pub(super) fn of(op: Op, args: &'a [Value]) -> Option<Self> {
+        let Collective::Warp(WarpOp::Exchange { words, span }, _) = op.collective()? else {
             return None;
         };
-        let (words, lanes) = operands.split_at(words.into());
+        let end = args.len() - usize::from(matches!(op, Op::Predicated(_)));
+        let (words, lanes) = args[1..end].split_at(words.into());
         Some(Self { words, lanes, span })
-    }
-
-    /// Of a collective that has its flag.
-    pub(super) fn of(op: Op, args: &'a [Value]) -> Option<Self> {
-        Self::new(op, args.get(1..args.len().checked_sub(1)?)?)
     }
 
     /// The lane and the word of each read, in the order of the results.
@@ -65,12 +61,7 @@ pub(super) fn add_posts(
                     };
                     if !words.is_empty() && open.filter(has_room).is_none() {
                         since_post.clear();
-                        open = Some(function.create(
-                            Op::Collective(Collective::Post),
-                            Ty::Unit,
-                            &[],
-                            inst.position,
-                        ));
+                        open = Some(function.create(Op::Post, Ty::Unit, &[], inst.position));
                         insts.extend(open);
                     }
                     if let Some(post) = open {
@@ -80,7 +71,7 @@ pub(super) fn add_posts(
                 }
                 None if matches!(
                     inst.op,
-                    Op::Collective(Collective::Warp(WarpOp::Ballot | WarpOp::Reduce(_), _))
+                    Op::Predicated(Collective::Warp(WarpOp::Ballot | WarpOp::Reduce(_), _))
                 ) =>
                 {
                     open = None
@@ -101,7 +92,7 @@ pub(super) fn blocks_of_collectives(function: &Function) -> FxHashMap<Value, usi
         .iter()
         .enumerate()
         .flat_map(|(number, (_, block))| block.insts.iter().map(move |&value| (value, number)));
-    insts.filter(|&(value, _)| matches!(function[value].op, Op::Collective(_))).collect()
+    insts.filter(|&(value, _)| matches!(function[value].op, Op::Predicated(_))).collect()
 }
 
 /// Removes each of the `optional` barriers that has another beside it, with none of the kernel's

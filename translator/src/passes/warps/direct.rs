@@ -8,6 +8,7 @@ use smallvec::smallvec;
 
 use super::batches::{Exchange, add_posts, blocks_of_collectives, drop_idle_barriers};
 use super::exchange_buffer::{ExchangeBuffer, WORD, combine_lanes, existing_lanes};
+use crate::analysis::lanes::LaneBits;
 use crate::front::Kernel;
 use crate::ir::*;
 use crate::passes::optimize::vars_to_values;
@@ -27,27 +28,8 @@ pub(super) fn subgroup_size(kernel: &Kernel) -> Option<u32> {
     kernel.target.subgroup_size.filter(fills)
 }
 
-/// The bits in which a value is sure to equal the thread's index.
-fn own_bits(function: &Function, value: Value, depth: u32) -> u64 {
-    let inst = &function[value];
-    let own = |index: usize| own_bits(function, inst.args[index], depth - 1);
-    let possible = |index: usize| function[inst.args[index]].known.possible;
-    match inst.op {
-        Op::Input(Input::ThreadIndex) => u64::MAX,
-        _ if depth == 0 => 0,
-        Op::Scalar(Scalar::And) => own(0) & function.as_constant(inst.args[1]).unwrap_or(0),
-        Op::Scalar(op @ (Scalar::Or | Scalar::Xor | Scalar::Add))
-            if op != Scalar::Add || possible(0) & possible(1) == 0 =>
-        {
-            own(0) & !possible(1) | own(1) & !possible(0)
-        }
-        Op::Scalar(Scalar::Select) => own(1) & own(2),
-        _ => 0,
-    }
-}
-
 fn is_in_own_subgroup(function: &Function, lane: Value, size: Option<u32>) -> bool {
-    size.is_some_and(|size| 31 & !u64::from(size - 1) & !own_bits(function, lane, 6) == 0)
+    size.is_some_and(|size| 31 & !u64::from(size - 1) & !LaneBits::of(function, lane).own == 0)
 }
 
 struct Expander<'a> {
@@ -75,12 +57,12 @@ pub(super) struct Expanded {
     pub(super) exchange_bytes: u32,
 }
 
-/// Each collective has its `active` flag as its last operand.
+/// Needs each collective to be predicated.
 pub(super) fn expand(kernel: &Kernel, mut function: Function) -> Expanded {
     let size = subgroup_size(kernel);
     let batch = (BATCH_BYTES / ExchangeBuffer::row_bytes(kernel)).clamp(1, 16) as usize;
     add_posts(&mut function, batch, |function, lane| !is_in_own_subgroup(function, lane, size));
-    let posts = function.placed().filter(|(_, inst)| inst.op == Op::Collective(Collective::Post));
+    let posts = function.placed().filter(|(_, inst)| inst.op == Op::Post);
     let rows = posts.map(|(_, inst)| inst.args.len() as u32).max().unwrap_or(1);
     let [buffer, counter, first, second] = [(); 4].map(|()| function.vars.push(Ty::B32));
     let blocks = blocks_of_collectives(&function);
@@ -99,15 +81,15 @@ pub(super) fn expand(kernel: &Kernel, mut function: Function) -> Expanded {
         optional_barriers: FxHashSet::default(),
     };
     let expanded = rewrite(&function, |b, old, args| match function[old].op {
-        Op::Collective(Collective::Post) => {
+        Op::Post => {
             expander.posted = function[old].args.clone();
             expander.post(b, args);
             Some(Values::new())
         }
-        Op::Collective(Collective::Warp(WarpOp::Exchange { .. }, _)) => {
-            expander.exchange(b, &function, old, blocks[&old], args)
-        }
-        Op::Collective(collective) => Some(expander.collective(b, collective, args)),
+        Op::Predicated(Collective::Warp(WarpOp::Exchange { .. }, _)) => Some(
+            expander.exchange(b, &function, old, blocks[&old], args).expect("each word was posted"),
+        ),
+        Op::Predicated(collective) => Some(expander.collective(b, collective, args)),
         _ => None,
     });
     expander.finish(expanded)
@@ -157,14 +139,20 @@ impl Expander<'_> {
                 let word = b.select(active, args[1], u64::from(combine.identity()));
                 smallvec![self.reduce(b, combine, word, args[0])]
             }
-            Collective::Warp(..) if self.size >= Some(32) => {
+            Collective::Warp(WarpOp::Sync, _) if self.size >= Some(32) => {
                 self.uses_subgroups = true;
                 b.barrier(Scope::Subgroup);
                 Values::new()
             }
-            _ => {
+            Collective::Barrier(BarrierKind::Sync) | Collective::Warp(WarpOp::Sync, _) => {
                 self.optional_barriers.insert(b.barrier(Scope::Block));
                 Values::new()
+            }
+            Collective::Barrier(BarrierKind::Arrive) => {
+                unreachable!("only a scheduled kernel arrives without waiting")
+            }
+            Collective::Warp(WarpOp::Exchange { .. }, _) => {
+                unreachable!("an exchange is expanded with its post")
             }
         }
     }

@@ -21,7 +21,7 @@ use crate::Feature;
 use crate::analysis::uniformity::{self, Uniformities, Uniformity};
 use crate::analysis::{conflicts, early_exits, waits};
 use crate::front::Kernel;
-use crate::ir::{BarrierKind, Collective, Function, Op, Order, Structured, Value};
+use crate::ir::{BarrierKind, Collective, Function, Op, Order, Phase, Structured, Value, verify};
 use crate::manifest::{Scheme, SchemeKind};
 
 /// How a kernel's collectives run, and what that asks of the device.
@@ -113,6 +113,7 @@ fn run_in_order(
         None => (SchemeKind::Direct, predicated::all_active(function)),
         Some(_) => (SchemeKind::Predicated, predicated::predicate(tree, &uniformity, warp_needs)),
     };
+    verify(&function, Phase::Predicated, kernel.pointer, "predication");
     let direct::Expanded { function, subgroup_size, exchange_bytes } =
         direct::expand(kernel, function);
     let chosen = Collectives::new(kernel, kind, divergent);

@@ -11,11 +11,12 @@ use crate::analysis::uniformity::{Uniformities, Uniformity, break_uniformity};
 use crate::ir::*;
 use crate::passes::optimize::{demote_undominated, simplify, vars_to_values};
 
-/// Gives each collective the flag, as true.
+/// Predicates each collective on true, for a kernel in which none is divergent.
 pub(super) fn all_active(mut function: Function) -> Function {
     let always = function.create(Op::Const(1), Ty::Bool, &[], 0);
     for value in function.insts.ids() {
-        if matches!(function[value].op, Op::Collective(_)) {
+        if let Op::Collective(collective) = function[value].op {
+            function.insts[value].op = Op::Predicated(collective);
             function.insts[value].args.push(always);
         }
     }
@@ -46,14 +47,14 @@ impl Needs<'_> {
             nodes.iter().find_map(|node| self.divergent(function, node, context.max(control)))
         };
         match node {
-            Node::Inst(value) => match function[*value].op {
-                Op::Collective(Collective::Warp(..)) => {
+            Node::Inst(value) => match function[*value].op.collective() {
+                Some(Collective::Warp(..)) => {
                     (context > self.warp_needs).then_some(function[*value].position)
                 }
-                Op::Collective(_) => {
+                Some(Collective::Barrier(_)) => {
                     (context > Uniformity::Block).then_some(function[*value].position)
                 }
-                _ => None,
+                None => None,
             },
             Node::If { condition, arms, .. } => {
                 arms.iter().find_map(|arm| within(arm, self.uniformity[*condition]))
@@ -150,7 +151,7 @@ impl Flattener<'_> {
                     let unreached = self.b.add_block();
                     self.b.switch_to(unreached);
                 }
-                (Node::Break, None) => {}
+                (Node::Break, None) => unreachable!("a break stands in a loop"),
             }
         }
     }
@@ -179,7 +180,7 @@ impl Flattener<'_> {
                     self.walk_if(*condition, arms, context, after_loop)
                 }
                 Node::Loop(body) => self.walk_loop(body, context),
-                Node::Break => {}
+                Node::Break => unreachable!("a break is no collective"),
             }
         }
         self.run(&nodes[start..], context, after_loop);
@@ -268,7 +269,7 @@ impl Flattener<'_> {
             let b = &mut this.b;
             let args = [b.word(0), b.word(0), b.get(this.active), b.boolean(true)];
             let any =
-                b.push(Op::Collective(Collective::Barrier(BarrierKind::Any)), Ty::Bool, &args);
+                b.push(Op::Predicated(Collective::Barrier(BarrierKind::Any)), Ty::Bool, &args);
             let none = b.not(any);
             b.leave_if(none, after.into());
         });

@@ -79,7 +79,14 @@ pub(super) fn schedule(kernel: &Kernel, mut function: Function, polls: &[Poll]) 
         kinds: Vec::new(),
     };
     let cut = rewrite(&function, |b, old, args| match function[old].op {
-        Op::Collective(collective) => Some(scheduler.collective(b, collective, args)),
+        Op::Collective(Collective::Barrier(kind)) => Some(scheduler.barrier(b, kind, args)),
+        Op::Collective(Collective::Warp(op, convergence)) => {
+            Some(scheduler.warp_collective(b, op, convergence, args))
+        }
+        Op::Yield { pace, weight } => {
+            scheduler.end_trip(b, pace, weight, args[0]);
+            Some(Values::new())
+        }
         _ => None,
     });
     let exchange_bytes = scheduler.rounds.exchange_bytes(kernel);
@@ -117,7 +124,10 @@ fn add_yields(kernel: &Kernel, function: &mut Function, polls: &[Poll]) -> u32 {
             for edge in end.edges_mut().iter_mut().filter(|edge| edge.to == header) {
                 edge.args.extend(came_round.map(|_| truths[usize::from(is_back_edge)]));
                 if is_back_edge {
-                    let op = Op::Collective(Collective::Yield { polls: poll.is_some(), weight });
+                    let op = Op::Yield {
+                        pace: if poll.is_some() { Pace::Always } else { Pace::Never },
+                        weight,
+                    };
                     let pause = function.create(
                         op,
                         Ty::Unit,
@@ -137,22 +147,14 @@ fn add_yields(kernel: &Kernel, function: &mut Function, polls: &[Poll]) -> u32 {
 }
 
 impl Scheduler<'_> {
-    fn collective(&mut self, b: &mut Builder, collective: Collective, args: &[Value]) -> Values {
-        match collective {
-            Collective::Barrier(kind) => self.barrier(b, kind, args),
-            Collective::Warp(op, convergence) => self.warp_collective(b, op, convergence, args),
-            Collective::Yield { polls, weight } => {
-                let is_spent = self.burn(b, weight);
-                let tag = b.word(if polls { rounds::POLLING } else { rounds::PAUSING });
-                let stops = if polls { b.boolean(true) } else { is_spent };
-                b.when(stops, |b| {
-                    b.set(self.was_idle, args[0]);
-                    self.cut(b, tag, None, polls);
-                });
-                Values::new()
-            }
-            Collective::Post => Values::new(),
-        }
+    fn end_trip(&mut self, b: &mut Builder, pace: Pace, weight: u32, was_idle: Value) {
+        let (is_spent, polls) = (self.burn(b, weight), pace != Pace::Never);
+        let tag = b.word(if polls { rounds::POLLING } else { rounds::PAUSING });
+        let stops = if polls { b.boolean(true) } else { is_spent };
+        b.when(stops, |b| {
+            b.set(self.was_idle, was_idle);
+            self.cut(b, tag, None, polls);
+        });
     }
 
     /// Gives whether the fuel is spent.
@@ -193,7 +195,7 @@ impl Scheduler<'_> {
         match kind {
             BarrierKind::Count => smallvec![votes],
             BarrierKind::Any => smallvec![b.ne(votes, 0)],
-            _ => Values::new(),
+            BarrierKind::Sync | BarrierKind::Arrive => Values::new(),
         }
     }
 
@@ -210,14 +212,14 @@ impl Scheduler<'_> {
         self.kinds.extend(Some(op).filter(|op| !self.kinds.contains(op)));
         let (place, kind) = (
             PLACES + self.cuts.len() as u32,
-            self.kinds.iter().position(|&kind| kind == op).unwrap_or(0),
+            self.kinds.iter().position(|&kind| kind == op).expect("it was just added"),
         );
         let tag = b.word(match convergence {
             Convergence::Members => rounds::MEMBERS | kind as u32,
             Convergence::Aligned => rounds::MEMBERS | place,
             Convergence::Converged => rounds::CONVERGED | place,
         });
-        let exchange = Exchange::new(Op::Collective(Collective::Warp(op, convergence)), &args[1..]);
+        let exchange = Exchange::of(Op::Collective(Collective::Warp(op, convergence)), args);
         let words = exchange
             .as_ref()
             .map_or(if op == WarpOp::Ballot { &[] } else { &args[1..] }, |exchange| exchange.words);
@@ -239,7 +241,8 @@ impl Scheduler<'_> {
                 });
                 reads.flat_map(|(lane, row)| buffer.read(b, row, lane, span)).collect()
             }
-            _ => Values::new(),
+            (WarpOp::Sync, _) => Values::new(),
+            (WarpOp::Exchange { .. }, None) => unreachable!("it is an exchange"),
         }
     }
 

@@ -14,7 +14,7 @@ use spirv::Op as Spirv;
 use self::machine::Dispatch;
 use crate::ir::{Node, Op, Scope};
 use crate::manifest::SchemeKind;
-use crate::passes::regions::structurize;
+
 use crate::{Feature, Module, Options, Shape, Source, Target, Translation, pipeline};
 
 /// Null is never valid, so the heap starts with a gap.
@@ -47,9 +47,9 @@ fn interpret(
 ) -> Result<Vec<u8>, String> {
     let (module, options, shape) = (link(ptx), Options::default(), shape(kernel.block));
     let given = crate::front::Kernel::new(&module.0, "k", &options, target, &shape).unwrap();
-    let (function, interface) = pipeline::build_ir(&given)
+    let (function, (_, interface)) = pipeline::build_ir(&given)
         .map_err(|refusal| module.0.sources.error(refusal).to_string())?;
-    let mut tree = structurize(function);
+    let mut tree = pipeline::build_tree(&given, function);
     tamper(&tree.function, &mut tree.body);
 
     let (table, data) = (HEAP_START, HEAP_START + kernel.table.len());
