@@ -3,13 +3,15 @@
 use std::f64::consts::PI;
 
 use crate::float::{Exact, Rule};
-use crate::{BF16, F16, F32, F64, Form, Integer, Mode, Op, Operands};
+use crate::{BF16, F16, F32, F64, Float, Form, Integer, Mode, Op, Operands};
 
 impl Form {
     /// Whether `.ftz` applies to the operands, and to the result.
     fn flushes(self) -> (bool, bool) {
         match self.op {
-            Op::Convert { to, .. } => (self.ftz && self.float == F32, self.ftz && to == F32),
+            Op::Convert { to, .. } => {
+                (self.ftz && self.float == F32 && to != F16, self.ftz && to == F32)
+            }
             _ => (self.ftz, self.ftz && self.result_float().is_some()),
         }
     }
@@ -23,17 +25,39 @@ impl Form {
     pub fn expected_of_each<const N: usize>(self, operands: &[[u64; N]; 3]) -> [u64; N] {
         let (of_operands, of_result) = self.flushes();
         let mut results = [0; N];
+        let mut operands = *operands;
         if of_operands {
-            let mut flushed = *operands;
-            flushed.as_flattened_mut().iter_mut().for_each(|x| *x = self.float.flushed(*x));
-            self.unflushed(&flushed, &mut results);
-        } else {
-            self.unflushed(operands, &mut results);
+            operands.as_flattened_mut().iter_mut().for_each(|x| *x = self.float.flushed(*x));
         }
+        self.unflushed(&operands, &mut results);
         if let Some(float) = self.result_float().filter(|_| of_result) {
-            results.iter_mut().for_each(|x| *x = float.flushed(*x));
+            for (i, result) in results.iter_mut().enumerate() {
+                let is_least_normal = float == F32 && *result & !F32.sign() == 1 << 23;
+                *result = if is_least_normal
+                    && self.underflows(operands.each_ref().map(|operand| operand[i]))
+                {
+                    *result & F32.sign()
+                } else {
+                    float.flushed(*result)
+                };
+            }
         }
         results
+    }
+
+    /// Whether an f32 result is below 2^-126 when it is rounded with no lower limit on exponents.
+    /// NVIDIA's GPUs flush by that rule.
+    fn underflows(self, operands: Operands) -> bool {
+        const DEEPER: Float = Float { exponent_bits: 9, max: 0xff7f_ffff, ..F32 };
+        let exact = match self.op {
+            Op::Mul | Op::Fma | Op::Div => self.exact(operands),
+            Op::Rcp => Self { op: Op::Div, ..self }.exact([1f32.to_bits().into(), operands[0], 0]),
+            Op::Convert { .. } => Some(self.float.exact(operands[0])),
+            _ => None,
+        };
+        exact.is_some_and(|exact| {
+            DEEPER.value(DEEPER.round(exact, self.mode)).abs() < 2f64.powi(-126)
+        })
     }
 
     /// The result throughout a run of the last operand, if the form is monotonic there and gives
@@ -181,26 +205,32 @@ impl Form {
         }
     }
 
-    /// With integers, whatever the format.
-    pub(crate) fn arithmetic(self, [a, b, c]: Operands) -> u64 {
+    /// The unrounded result of arithmetic, unless it is a zero, an infinity or NaN by rule.
+    fn exact(self, [a, b, c]: Operands) -> Option<Exact> {
         let Self { op, float, mode, .. } = self;
-        let b = if op == Op::Sub { b ^ float.sign() } else { b };
         let (x, y, z) = (float.exact(a), float.exact(b), float.exact(c));
-        let exact = match op {
+        match op {
             _ if !(float.is_finite(a) && float.is_finite(b) && float.is_finite(c)) => None,
-            Op::Add | Op::Sub => Some(x.plus(y, mode)),
+            Op::Add => Some(x.plus(y, mode)),
+            Op::Sub => Some(x.plus(Exact { negative: !y.negative, ..y }, mode)),
             Op::Mul => Some(x.times(y)),
             Op::Fma => Some(x.times(y).plus(z, mode)),
             Op::Div => (x.significand != 0 && y.significand != 0).then(|| x.over(y)),
             _ => (x.significand != 0 && !x.negative).then(|| x.root()),
-        };
-        if let Some(exact) = exact {
+        }
+    }
+
+    /// With integers, whatever the format.
+    pub(crate) fn arithmetic(self, [a, b, c]: Operands) -> u64 {
+        let Self { op, float, mode, .. } = self;
+        if let Some(exact) = self.exact([a, b, c]) {
             return float.round(exact, mode);
         }
         // The result is a zero, an infinity or NaN, in every mode.
         let [x, y, z] = [a, b, c].map(|bits| float.value(bits));
         let special = match op {
-            Op::Add | Op::Sub => x + y,
+            Op::Add => x + y,
+            Op::Sub => x - y,
             Op::Mul => x * y,
             Op::Fma => x.mul_add(y, z),
             Op::Div => x / y,

@@ -3,7 +3,7 @@
 
 use fastrand::Rng;
 
-use crate::{F16, Float, Form, Mode, Op, Operands};
+use crate::{F16, F32, F64, Float, Form, Mode, Op, Operands};
 
 /// An endless sample of operands for one form.
 pub struct Sampler {
@@ -103,8 +103,32 @@ impl Sampler {
         self.beside(float, self.nearest(Op::Div, product, x))
     }
 
+    /// Operands whose result is within a few last places of the least normal number, where `.ftz`
+    /// draws its line.
+    fn beside_least_normal(&mut self) -> Option<Operands> {
+        let float = self.form.float;
+        let (least, x) = (1 << float.mantissa_bits, self.near(float, -2, 1));
+        let sign = self.rng.u64(..) & float.sign();
+        Some(match self.form.op {
+            Op::Mul | Op::Fma => [x, self.beside(float, self.nearest(Op::Div, least, x)), 0],
+            Op::Div => {
+                let y = self.near(float, 2, 1);
+                [self.beside(float, self.nearest(Op::Mul, least, y)), y, 0]
+            }
+            Op::Rcp => [sign | self.beside(float, (2 * float.bias() as u64 - 1) * least), 0, 0],
+            Op::Convert { to: F32, .. } if float == F64 => {
+                let near = 2f64.powi(-126).to_bits() - (self.rng.u64(..6) << 28);
+                [sign | self.beside(float, near), 0, 0]
+            }
+            _ => return None,
+        })
+    }
+
     fn related(&mut self, x: u64) -> Operands {
         let float = self.form.float;
+        if let Some(operands) = self.beside_least_normal().filter(|_| self.rng.u8(..8) == 0) {
+            return operands;
+        }
         match self.form.op {
             Op::Add | Op::Sub => [x, self.term_beside(float, x), 0],
             Op::Mul => [x, self.factor(x), 0],

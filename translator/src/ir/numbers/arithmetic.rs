@@ -6,7 +6,7 @@
 use super::convert::{self, Conversion};
 use super::device::{Floats, or_rarely};
 use super::pair::{Pair, Unit};
-use super::{Device, Format, Rounding, denormal, scaled};
+use super::{Device, Format, Rounding, denormal, scaled, underflow};
 use crate::ir::{Build, Native};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,13 +39,18 @@ pub(super) struct Calculation {
     pub(super) op: Arithmetic,
     pub(super) format: Format,
     pub(super) rounding: Rounding,
-    /// The operands hold no denormal, and the caller flushes the result.
+    /// The operands hold no denormal, and the result is flushed: by the caller, unless
+    /// [`Self::flushes_itself`].
     pub(super) flushed: bool,
 }
 
 impl Calculation {
     pub(super) fn nearest(device: Device, op: Arithmetic, format: Format) -> Self {
         Self { device, op, format, rounding: Rounding::Nearest, flushed: false }
+    }
+
+    fn flushes_itself(self) -> bool {
+        self.flushed && !self.device.fast && underflow::flushes_itself(self.op, self.format)
     }
 
     fn unit(self) -> Unit {
@@ -76,6 +81,9 @@ impl Calculation {
         match self.rounding {
             _ if self.format.bits() == 16 => self.on_halves(b, operands),
             Rounding::Down if matches!(self.op, Add | Sub | Fma) => self.mirrored(b, operands),
+            Rounding::Nearest if is_exact && behaviour.keeps_denormals && self.flushes_itself() => {
+                underflow::flush_native(b, self.op.native(), operands)
+            }
             Rounding::Nearest if self.device.fast || (is_exact && behaviour.keeps_denormals) => {
                 b.native(self.op.native(), operands)
             }
@@ -126,15 +134,21 @@ impl Calculation {
             return denormal::scale_if(b, tiny, root, -denormal::scale(format) / 2);
         }
         let plain = b.native(self.op.native(), operands);
+        // The least normal number itself may have been rounded up from what `.ftz` flushes.
+        let least_sure = format.min_normal() + u64::from(self.flushes_itself());
         let is_right = match self.op {
             Sqrt => return plain,
             Add | Sub if self.flushed => return plain,
             Add | Sub => return self.sum_minding_denormals(b, operands, plain),
             // A flushed operand gives a zero, an infinity or NaN.
-            Mul | Div => format.is_within(b, plain, format.min_normal()..format.infinity()),
+            Mul | Div => format.is_within(b, plain, least_sure..format.infinity()),
+            Fma if self.flushed => {
+                let magnitude = format.magnitude(b, plain);
+                b.ge_u(magnitude, least_sure)
+            }
             Fma => {
                 let mut doubtful = format.is_tiny(b, plain);
-                for &x in operands.iter().filter(|_| !self.flushed) {
+                for &x in operands {
                     let denormal = format.is_denormal(b, x);
                     doubtful = b.or(doubtful, denormal);
                 }
@@ -191,7 +205,7 @@ impl Calculation {
         if self.format == Format::F32 && self.device.has_f64 && f64_serves {
             self.through_f64(b, operands)
         } else {
-            scaled::compute(b, self.unit(), self.op, operands, self.rounding)
+            scaled::compute(b, self.unit(), self.op, operands, self.rounding, self.flushes_itself())
         }
     }
 
@@ -211,7 +225,12 @@ impl Calculation {
         };
         let narrowing =
             Conversion { rounding: self.rounding, ..Conversion::nearest(Format::F64, Format::F32) };
-        narrowing.build(b, &self.device, &[result])
+        let narrowed = narrowing.build(b, &self.device, &[result]);
+        if self.flushes_itself() {
+            underflow::flush_narrowed(b, result, narrowed, self.rounding)
+        } else {
+            narrowed
+        }
     }
 }
 

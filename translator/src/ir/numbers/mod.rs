@@ -22,6 +22,7 @@ pub(crate) mod runs;
 mod scaled;
 #[cfg(test)]
 mod tests;
+mod underflow;
 mod whole;
 
 use smallvec::SmallVec;
@@ -75,8 +76,8 @@ pub(crate) struct Routine {
     /// That of the operands; for a conversion from an integer or a scale, that of the result.
     pub(crate) format: Format,
     pub(crate) rounding: Rounding,
-    /// `.ftz`: denormal operands become zero, as does a result that is denormal once rounded. In a
-    /// conversion it applies to f32 alone.
+    /// `.ftz`: denormal operands and results become zero; `underflow` says which results those are.
+    /// In a conversion it applies to f32 alone, and not on its way to f16.
     pub(crate) flush: bool,
 }
 
@@ -143,11 +144,17 @@ impl Routine {
         }
         let single = self.format == Format::F32;
         let (of_operands, of_result) = match self.operation {
+            Operation::Arithmetic(op) if underflow::flushes_itself(op, self.format) => (true, None),
             Operation::Arithmetic(_) | Operation::Approximate(_) => (true, Some(self.format)),
             Operation::Negate
             | Operation::Abs
             | Operation::Compare(_)
             | Operation::Extremum { .. } => (true, None),
+            Operation::Convert { to: Format::F32, .. } if self.format == Format::F64 => {
+                let narrowed = self.compute(b, device, operands);
+                return underflow::flush_narrowed(b, operands[0], narrowed, self.rounding);
+            }
+            Operation::Convert { to: Format::F16, .. } => (false, None),
             Operation::Convert { to, .. } => (single, Some(to).filter(|&to| to == Format::F32)),
             Operation::Whole | Operation::ToInteger(_) => (single, None),
             _ => (false, None),
@@ -156,8 +163,10 @@ impl Routine {
             .iter()
             .map(|&x| if of_operands { self.format.flush(b, x) } else { x })
             .collect();
-        let device =
-            if of_operands && of_result.is_none() { device.ignoring_denormals() } else { *device };
+        let meets_no_denormal = of_operands
+            && of_result.is_none()
+            && !matches!(self.operation, Operation::Arithmetic(_));
+        let device = if meets_no_denormal { device.ignoring_denormals() } else { *device };
         let result = self.compute(b, &device, &operands);
         of_result.map_or(result, |format| format.flush(b, result))
     }

@@ -54,6 +54,7 @@ pub(super) fn compute<B: Build>(
     op: Arithmetic,
     operands: &[B::Value],
     rounding: Rounding,
+    flush: bool,
 ) -> B::Value {
     let format = unit.format;
     let operand = |b: &mut B, index: usize| Scaled::new(b, format, operands[index]);
@@ -95,7 +96,7 @@ pub(super) fn compute<B: Build>(
             (unless_special(b, format, plain, root), half)
         }
     };
-    round_into_place(b, format, result, exponent, rounding)
+    round_into_place(b, format, result, exponent, rounding, flush)
 }
 
 /// `exact`, unless the device's own result is a zero, an infinity or NaN.
@@ -116,6 +117,7 @@ fn round_into_place<B: Build>(
     result: Pair<B::Value>,
     exponent: B::Value,
     rounding: Rounding,
+    flush: bool,
 ) -> B::Value {
     // Two more bits say all that the tail can: exact, a little above, or a little below.
     let (inexact, too_large) = result.error(b, format);
@@ -135,7 +137,16 @@ fn round_into_place<B: Build>(
         extra_bits: 2,
         random: None,
     };
-    let magnitude = unrounded.round(b, format, rounding, false);
+    // Twice the result keeps its full precision just below the least normal number.
+    let twice = flush.then(|| {
+        let exponent = b.add(unrounded.exponent, 1);
+        Unrounded { exponent, ..unrounded }.round(b, format, rounding, false)
+    });
+    let mut magnitude = unrounded.round(b, format, rounding, false);
+    if let Some(twice) = twice {
+        let is_kept = b.ge_u(twice, 2 * format.min_normal());
+        magnitude = b.select(is_kept, magnitude, 0);
+    }
     let rounded = format.with_sign_of(b, magnitude, result.head);
     let regular = format.is_regular(b, result.head);
     b.select(regular, rounded, result.head)
