@@ -1,5 +1,6 @@
 //! Parsed and linked PTX, from which kernels are translated.
 
+mod address_size;
 pub(crate) mod layout;
 mod program;
 mod types;
@@ -21,6 +22,7 @@ use crate::{Error, Problem, Source};
 #[derive(Debug)]
 pub(crate) struct Linked {
     name: String,
+    address_bits: u32,
     pub(crate) sources: SourceMap,
     pub(crate) program: Program,
     pub(crate) globals: Globals,
@@ -33,7 +35,7 @@ impl Linked {
     pub(crate) fn new(sources: impl IntoIterator<Item = Source>) -> Result<Self, Error> {
         let mut map = SourceMap::default();
         let mut units: Vec<syntax::ast::Unit> = Vec::new();
-        let mut first_name = None;
+        let (mut first_name, mut address_bits) = (None, None);
         for source in sources {
             let (name, base) = (source.name.clone(), map.end());
             if u64::from(base) + source.text.len() as u64 > crate::limits::TEXT_BYTES {
@@ -46,7 +48,9 @@ impl Linked {
             let unit = syntax::parse(&source.text, base);
             map.add(source);
             let unit = unit.map_err(|diagnostic| map.error(diagnostic))?;
-            if units.first().is_some_and(|first| first.address_size != unit.address_size) {
+            if address_size::of_unit(&unit)
+                .is_some_and(|bits| bits != *address_bits.get_or_insert(bits))
+            {
                 let problem = Problem::invalid(
                     "its `.address_size` differs from that of the files before it",
                 );
@@ -55,6 +59,7 @@ impl Linked {
             units.push(unit);
             first_name.get_or_insert(name);
         }
+        let address_bits = address_bits.unwrap_or_else(|| address_size::by_parameters(&units));
         let program = Program::link(units).map_err(|diagnostic| map.error(diagnostic))?;
         let globals = Globals::lay_out(&program).map_err(|diagnostic| map.error(diagnostic))?;
         let (mut kernels, mut kernels_by_name) = (Vec::new(), FxHashMap::default());
@@ -69,6 +74,7 @@ impl Linked {
         }
         Ok(Self {
             name: first_name.unwrap_or_default(),
+            address_bits,
             sources: map,
             program,
             globals,
@@ -84,7 +90,7 @@ impl Linked {
 
     /// Bits in a pointer: 32 or 64.
     pub(crate) fn address_bits(&self) -> u32 {
-        self.program.units.first().map_or(64, |unit| unit.address_size)
+        self.address_bits
     }
 
     /// The layout of the `.global` and `.const` variables.

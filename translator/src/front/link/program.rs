@@ -4,6 +4,7 @@ use std::collections::hash_map::Entry;
 
 use rustc_hash::FxHashMap;
 
+use super::layout;
 use crate::Problem;
 use crate::error::Diagnostic;
 use crate::front::syntax::ast::{Function, Item, Linkage, Name, Space, Text, Unit, Variable};
@@ -48,11 +49,20 @@ fn linkage_of(item: &Item) -> Linkage {
     }
 }
 
+fn is_shared(item: &Item) -> bool {
+    matches!(item, Item::Variable(variable) if variable.space == Space::Shared)
+}
+
 /// Of two items with one name, the stronger wins. Two of full strength clash.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Strength {
     Declaration,
     Weak,
+    /// Among these the largest wins, and then one with an initializer.
+    Common {
+        bytes: u64,
+        is_initialized: bool,
+    },
     Full,
 }
 
@@ -61,6 +71,10 @@ fn strength(item: &Item) -> Strength {
         (Item::Function(Function { body: None, .. }), _) | (Item::Variable(_), Linkage::Extern) => {
             Strength::Declaration
         }
+        (Item::Variable(variable), Linkage::Common) => Strength::Common {
+            bytes: layout::size(variable, u64::MAX).unwrap_or(0),
+            is_initialized: variable.initializer.is_some(),
+        },
         (_, Linkage::Weak | Linkage::Common) => Strength::Weak,
         _ => Strength::Full,
     }
@@ -84,13 +98,35 @@ impl Program {
         }
         for (name, id) in names.iter_mut().flatten() {
             let item = program.item(*id);
-            let is_dynamic_shared = matches!(item, Item::Variable(v) if v.space == Space::Shared);
-            if strength(item) != Strength::Full && !is_dynamic_shared {
-                *id = exported.get(name).copied().unwrap_or(*id);
+            // A `.shared` array that no unit defines is dynamic, and each unit says how to align it.
+            let serves = |&other: &ItemId| {
+                let other = program.item(other);
+                !is_shared(item) || (is_shared(other) && strength(other) != Strength::Declaration)
+            };
+            if strength(item) != Strength::Full {
+                *id = exported.get(name).copied().filter(serves).unwrap_or(*id);
             }
         }
         program.names = names;
+        program.align_common_variables();
         Ok(program)
+    }
+
+    /// The variable that prevails serves the `.common` ones of its name, so it takes their alignment.
+    fn align_common_variables(&mut self) {
+        let common = |(id, item): (ItemId, &Item)| match item {
+            Item::Variable(variable) if variable.linkage == Linkage::Common => {
+                Some((self.resolve(id.unit, &variable.name.text)?.0, layout::alignment(variable)))
+            }
+            _ => None,
+        };
+        for (id, align) in self.items().filter_map(common).collect::<Vec<_>>() {
+            if let Item::Variable(variable) =
+                &mut self.units[id.unit as usize].items[id.index as usize]
+            {
+                variable.align = Some(layout::alignment(variable).max(align));
+            }
+        }
     }
 
     fn enter(&self, names: &mut FxHashMap<Text, ItemId>, id: ItemId) -> Result<(), Diagnostic> {

@@ -24,8 +24,8 @@ pub(crate) struct Unit {
     pub(crate) version: (u32, u32),
     /// The words of `.target`: `sm_90a`, `texmode_independent`, `map_f64_to_f32`, ...
     pub(crate) target: Vec<Name>,
-    /// `.address_size`: 32, which is also the default, or 64.
-    pub(crate) address_size: u32,
+    /// `.address_size`, if it is stated: 32 or 64.
+    pub(crate) address_size: Option<u32>,
     /// `.file` numbers and their paths.
     pub(crate) files: Vec<(u32, String)>,
     pub(crate) items: Vec<Item>,

@@ -30,7 +30,7 @@ impl<'a> Parser<'a> {
         let mut lexer = Token::lexer(text);
         let token = Token::next(&mut lexer);
         let previous = Span { start: base, end: base };
-        let unit = Unit { address_size: 32, ..Unit::default() };
+        let unit = Unit::default();
         Self { lexer, base, token, previous, depth: 0, branch_targets: 0, unit }
     }
 

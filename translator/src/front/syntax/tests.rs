@@ -156,7 +156,7 @@ fn the_greatest_alignment_counts_wherever_it_stands() {
 fn an_old_kernel_declares_its_parameters_in_its_body() {
     let text = ".version 1.4 .target sm_13, map_f64_to_f32 .entry k { .param .u32 n; exit; }";
     let unit = parse(text, 0).unwrap();
-    assert_eq!((unit.version, unit.arch(), unit.address_size), ((1, 4), Some(13), 32));
+    assert_eq!((unit.version, unit.arch(), unit.address_size), ((1, 4), Some(13), None));
     let kernel = function(unit);
     assert_eq!(kernel.signature.parameters[0].name.text, "n");
     assert_eq!(kernel.body.unwrap().len(), 1);

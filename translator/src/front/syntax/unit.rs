@@ -85,7 +85,7 @@ impl Parser<'_> {
         if !matches!(self.text(), "32" | "64") {
             return Err(self.expected("32 or 64"));
         }
-        self.unit.address_size = self.count32("a size")?;
+        self.unit.address_size = Some(self.count32("a size")?);
         Ok(())
     }
 
