@@ -208,8 +208,13 @@ def find_nth(x: Inputs) -> int:
     return found[0] if found else -1
 
 
+def bounds(width: int, x: Inputs) -> tuple[int, int]:
+    """A field's start and length. NVIDIA's GPUs take the low bytes for 32 bits only."""
+    return (min(x.i, 255), min(x.j, 255)) if width == 64 else (x.i % 256, x.j % 256)
+
+
 def extract(ty: str, x: Inputs) -> int:
-    start, length = x.i % 256, x.j % 256
+    start, length = bounds(bits(ty), x)
     return read(read(x.a, ty), f"{ty[0]}{length}", start) if length else 0
 
 
@@ -249,7 +254,7 @@ def fields_of_width(w: int) -> Iterator[Form]:
     constants = [(4, 8), (w - 4, 8), (0, w), (w, 1), (3, 0)]
     text = f"bfi.b{w} %d{w}, %a{w}, %b{w}, %i, %j;"
     yield from with_counts(
-        text, w, lambda x: merge(x.b, read(x.a, f"u{w}"), x.i % 256, x.j % 256), constants
+        text, w, lambda x: merge(x.b, read(x.a, f"u{w}"), *bounds(w, x)), constants
     )
     for ty in [f"u{w}", f"s{w}"]:
         yield form("bfind", ty, 1, partial(find, w, False), 32)

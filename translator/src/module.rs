@@ -4,7 +4,7 @@ use crate::front::link::{Linked, layout};
 use crate::front::{Kernel, lower};
 use crate::manifest::status::Site;
 use crate::manifest::{Parameter, Variables};
-use crate::{Error, Location, Options, Shape, Source, Target, Translation, pipeline};
+use crate::{Error, Location, Options, Shape, Source, Target, Translation, Warning, pipeline};
 
 /// One or more translation units, parsed and linked.
 #[derive(Debug)]
@@ -54,6 +54,15 @@ impl Module {
             }
             Err(error) => vec![error],
         }
+    }
+
+    /// What a kernel and its callees hold that NVIDIA's assembler refuses, but that is translated as
+    /// it was meant: an instruction newer than `.target`, say. Each cause comes once for a mnemonic,
+    /// at its first line. Nothing is translated, and a kernel that does not exist has no warnings.
+    pub fn warnings(&self, kernel: &str) -> Vec<Warning> {
+        let Ok(kernel) = self.0.kernel(kernel) else { return Vec::new() };
+        let doubts = lower::warnings(&self.0.program, kernel).into_iter();
+        doubts.map(|(span, message)| self.0.sources.warning(span, message)).collect()
     }
 
     /// Translates one kernel. The same inputs give the same bytes.

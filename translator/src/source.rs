@@ -96,7 +96,6 @@ impl SourceMap {
         })
     }
 
-    #[cfg_attr(not(test), allow(dead_code, reason = "no check of the input warns yet"))]
     pub(crate) fn warning(&self, span: Span, message: impl Into<String>) -> Warning {
         let (name, location) = self.locate(span);
         Warning { file: name.to_owned(), location, message: message.into() }

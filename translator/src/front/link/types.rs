@@ -61,6 +61,21 @@ impl Type {
         }
     }
 
+    /// The unsigned integer of this width: 8, 16, 32 or 64.
+    pub(crate) fn unsigned(bits: u32) -> Type {
+        match bits {
+            ..=8 => Type::U8,
+            9..=16 => Type::U16,
+            17..=32 => Type::U32,
+            _ => Type::U64,
+        }
+    }
+
+    /// Untyped bits in place of bf16, for the few operands where `ptxas` takes any register for it.
+    pub(crate) fn untyped_if_bf16(self) -> Type {
+        if matches!(self, Type::BF16 | Type::BF16X2) { Type::of_bits(self.bits) } else { self }
+    }
+
     pub(crate) fn is_signed(self) -> bool {
         self.kind == Kind::Signed
     }
@@ -74,15 +89,32 @@ impl Type {
         if self.kind == Kind::Predicate { Ty::Bool } else { Ty::holding(self.bits) }
     }
 
+    /// Whether a constant is of this type's kind: no integer is an f32 or f64, and no float is an
+    /// integer.
+    pub(crate) fn admits(self, constant: Constant) -> bool {
+        match constant {
+            Constant::Integer(_) => self != Type::F32 && self != Type::F64,
+            Constant::F32(_) | Constant::F64(_) => matches!(self.kind, Kind::Float | Kind::Bits),
+        }
+    }
+
+    /// For a message that says what was expected.
+    pub(crate) fn describe_constant(self) -> String {
+        let example = match self {
+            Type::F32 => ", such as `1.0` or `0f3F800000`",
+            Type::F64 => ", such as `1.0` or `0d3FF0000000000000`",
+            _ => "",
+        };
+        format!("a constant of type `.{}`{example}", self.name)
+    }
+
     /// The bits of a constant as this type, if it can be one.
     pub(crate) fn encode(self, constant: Constant) -> Option<u64> {
         let number = match (constant, self.kind) {
             (Constant::Integer(bits), Kind::Predicate) => return Some((bits != 0).into()),
-            (Constant::Integer(bits), _) if matches!(self.name, "f32" | "f64") => {
-                bits as i64 as f64
-            }
             (Constant::Integer(bits), _) => return Some(bits & low_mask(self.bits)),
-            (Constant::F32(bits), _) if self.bits == 32 => return Some(bits.into()),
+            // Where 64 bits are wanted, `ptxas` keeps those of the f32, and does not convert it.
+            (Constant::F32(bits), _) if self.bits >= 32 => return Some(bits.into()),
             (Constant::F32(bits), _) => f32::from_bits(bits).into(),
             (Constant::F64(bits), _) => f64::from_bits(bits),
         };

@@ -163,8 +163,8 @@ impl<'a> Filler<'a> {
                 Ok(())
             }
             Initializer::Constant(constant) => match self.ty.encode(*constant) {
-                Some(bits) => self.write(element, bits),
-                None => Err(self.invalid(&format!("is not of type `.{}`", self.ty.name))),
+                Some(bits) if self.ty.admits(*constant) => self.write(element, bits),
+                _ => Err(self.invalid(&format!("needs {}", self.ty.describe_constant()))),
             },
             Initializer::Address(address) => self.write_address(element, address),
             Initializer::Fields(_) => Err(self.invalid("has fields, which only references take")),

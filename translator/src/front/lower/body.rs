@@ -111,7 +111,7 @@ impl<'a> Lowering<'a, '_> {
             Err(refusal) => return self.refusals.push(refusal),
         };
         if let Some(policy) = inst.cache_policy {
-            self.read(policy, Type::B64);
+            self.read(policy, Type::U64);
         }
         let Some(guard) = &instruction.guard else { return meaning(self, &inst) };
         let mut condition = self.read_guard(&guard.predicate);

@@ -1,22 +1,11 @@
-//! Decides which functions are inlined, and which get one copy that all their callers jump to.
+//! Which functions a kernel can reach, directly or through a pointer.
 
-use petgraph::algo::kosaraju_scc;
 use petgraph::graphmap::DiGraphMap;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::inlining::{Copies, Plan};
 use crate::front::link::{ItemId, Program};
 use crate::front::syntax::ast::{Initializer, Instruction, Item, Operand, OperandKind, Statement};
-
-/// The statements that further copies of one function may add.
-const INLINE_BUDGET: usize = 20_000;
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Copies {
-    Inlined,
-    Shared,
-    /// Shared, and may be running more than once at a time.
-    Recursive,
-}
 
 /// The operands of `call (results), target, (arguments), prototype`.
 pub(super) struct CallSyntax<'a> {
@@ -43,7 +32,7 @@ impl<'a> CallSyntax<'a> {
 }
 
 pub(super) struct CallGraph {
-    copies: FxHashMap<ItemId, Copies>,
+    pub(super) plan: Plan,
     /// The functions whose address is taken anywhere, once an indirect call has asked.
     addressed: Option<Vec<ItemId>>,
 }
@@ -64,7 +53,7 @@ fn function_named(program: &Program, unit: u32, name: &str) -> Option<ItemId> {
 
 impl CallGraph {
     pub(super) fn new(program: &Program, kernel: ItemId) -> Self {
-        let mut this = Self { copies: FxHashMap::default(), addressed: None };
+        let mut this = Self { plan: Plan::default(), addressed: None };
         // Each edge counts its call sites.
         let mut graph: DiGraphMap<ItemId, usize> = DiGraphMap::new();
         let mut pending = vec![graph.add_node(kernel)];
@@ -85,32 +74,20 @@ impl CallGraph {
                 }
             }
         }
-        let mut uses = FxHashMap::from_iter([(kernel, 1usize)]);
-        for component in kosaraju_scc(&graph).into_iter().rev() {
-            for &function in &component {
-                let count = uses.get(&function).copied().unwrap_or(1);
-                let size =
-                    program.function(function).body.as_ref().map_or(0, |body| body.len() + 1);
-                let copies = if component.len() > 1 || graph.contains_edge(function, function) {
-                    Copies::Recursive
-                } else if (count - 1).saturating_mul(size) > INLINE_BUDGET {
-                    Copies::Shared
-                } else {
-                    Copies::Inlined
-                };
-                this.copies.insert(function, copies);
-                for (_, callee, &sites) in graph.edges(function) {
-                    *uses.entry(callee).or_default() +=
-                        sites * if copies == Copies::Inlined { count } else { 1 };
-                }
-            }
-        }
+        this.plan = Plan::new(program, &graph);
         this
+    }
+
+    /// The kernel, and every function that it may call, in the order of the text.
+    pub(super) fn functions(&self) -> Vec<ItemId> {
+        let mut functions: Vec<ItemId> = self.plan.copies.keys().copied().collect();
+        functions.sort();
+        functions
     }
 
     /// A function that the survey missed, since a register hid its name, is taken to be recursive.
     pub(super) fn copies(&self, function: ItemId) -> Copies {
-        self.copies.get(&function).copied().unwrap_or(Copies::Recursive)
+        self.plan.copies.get(&function).copied().unwrap_or(Copies::Recursive)
     }
 
     /// The functions that an indirect call may reach, by the numbers of its operands.

@@ -7,10 +7,10 @@
 use rustc_hash::FxHashMap;
 
 use super::body::Frame;
-use super::call_graph::{CallGraph, CallSyntax, Copies, instructions};
-use super::operands::Fit;
+use super::call_graph::{CallGraph, CallSyntax, instructions};
+use super::inlining::{Copies, MAX_SHARED_DEPTH};
 use super::stack::Activation;
-use super::{Binding, Home, Inst, Lowering, Type};
+use super::{Binding, Fit, Home, Inst, Lowering, Type};
 use crate::Problem;
 
 use crate::front::Kernel;
@@ -24,7 +24,7 @@ const MAX_PARAMETER_BYTES: u64 = 1 << 16;
 const MAX_INSTRUCTIONS: usize = 20_000_000;
 
 pub(super) struct Calls {
-    graph: CallGraph,
+    pub(super) graph: CallGraph,
     instances: Vec<Instance>,
     /// The one instance of each function that is not inlined.
     shared: FxHashMap<ItemId, usize>,
@@ -65,6 +65,11 @@ impl<'a> Lowering<'a, '_> {
     /// Lowers the kernel, and each copy of a function that it comes to need.
     pub(super) fn lower_functions(&mut self) {
         let kernel = self.kernel.syntax;
+        if self.calls.graph.plan.depth > MAX_SHARED_DEPTH {
+            let what = "the nesting of functions that are each called too often to inline";
+            return self
+                .refuse(Problem::too_large(what, MAX_SHARED_DEPTH as u64), kernel.name.span);
+        }
         self.enter(self.calls.instances[0].entry);
         for (index, parameter) in kernel.signature.parameters.iter().enumerate() {
             let home = Home::Argument(self.kernel.parameters[index].offset);
@@ -116,7 +121,7 @@ impl<'a> Lowering<'a, '_> {
         for parameter in &function.signature.parameters {
             self.declare(parameter);
             let values: Vec<Value> = given.by_ref().take(pieces(parameter).len()).collect();
-            self.write_pieces(&operand_for(parameter), parameter, &values);
+            self.write_pieces(&operand_for(parameter), parameter, Fit::Exact, &values);
         }
         for result in &function.signature.results {
             self.declare(result);
@@ -127,7 +132,7 @@ impl<'a> Lowering<'a, '_> {
             .signature
             .results
             .iter()
-            .flat_map(|result| self.read_pieces(&operand_for(result), result))
+            .flat_map(|result| self.read_pieces(&operand_for(result), result, Fit::Exact))
             .collect();
         if moves_stack {
             self.pop_frame();
@@ -150,9 +155,10 @@ impl<'a> Lowering<'a, '_> {
         if let OperandKind::Name(name) = &call.target.kind
             && let Some(Binding::Function(callee)) = self.lookup(name)
         {
-            return self.call(callee, &call);
+            return self.call(callee, &call, Fit::OrWider);
         }
-        let width = self.register_type(call.target).filter(|ty| ty.bits == 32).unwrap_or(Type::B64);
+        let is_short = self.register_type(call.target).is_some_and(|ty| ty.bits == 32);
+        let width = if is_short { Type::U32 } else { Type::U64 };
         let address = self.read(call.target, width);
         let (program, after) = (&self.kernel.module.program, self.add_block());
         for callee in self.calls.graph.indirect_targets(program, &call) {
@@ -171,7 +177,8 @@ impl<'a> Lowering<'a, '_> {
             let is_callee = self.b.eq(address, callee.function_address(program));
             self.branch_to(is_callee, taken, other);
             self.enter(taken);
-            self.call(callee, &call);
+            // The operands answer to the prototype, whose kinds may not be the callee's.
+            self.call(callee, &call, Fit::WideEnough);
             self.jump(after, &[]);
             self.enter(other);
         }
@@ -186,7 +193,7 @@ impl<'a> Lowering<'a, '_> {
         self.divert(Terminator::Return);
     }
 
-    fn call(&mut self, id: ItemId, call: &CallSyntax) {
+    fn call(&mut self, id: ItemId, call: &CallSyntax, fit: Fit) {
         let callee = self.kernel.module.program.function(id);
         let (name, signature, span) = (&callee.name.text, &callee.signature, call.target.span);
         let counts = [
@@ -205,7 +212,7 @@ impl<'a> Lowering<'a, '_> {
         }
         let operands = call.arguments.iter().zip(&signature.parameters);
         let arguments: Vec<Value> = operands
-            .flat_map(|(operand, parameter)| self.read_pieces(operand, parameter))
+            .flat_map(|(operand, parameter)| self.read_pieces(operand, parameter, fit))
             .collect();
         let result_types: Vec<Ty> = signature.results.iter().flat_map(pieces).collect();
         let mut results = match callee.body {
@@ -215,7 +222,7 @@ impl<'a> Lowering<'a, '_> {
         .into_iter();
         for (operand, result) in call.results.iter().zip(&signature.results) {
             let values: Vec<Value> = results.by_ref().take(pieces(result).len()).collect();
-            self.write_pieces(operand, result, &values);
+            self.write_pieces(operand, result, fit, &values);
         }
     }
 
@@ -294,7 +301,7 @@ impl<'a> Lowering<'a, '_> {
         Some((0..).zip(pieces(declared)).map(piece).collect())
     }
 
-    fn read_pieces(&mut self, operand: &Operand, declared: &Variable) -> Vec<Value> {
+    fn read_pieces(&mut self, operand: &Operand, declared: &Variable, fit: Fit) -> Vec<Value> {
         let values = match self.piece_addresses(operand, declared) {
             Some(pieces) => {
                 pieces.into_iter().map(|(access, address)| self.load(access, address)[0]).collect()
@@ -303,7 +310,7 @@ impl<'a> Lowering<'a, '_> {
                 operand,
                 layout::element_type(declared),
                 declared.lanes.into(),
-                Fit::OrWider,
+                fit,
             ),
         };
         self.checked_pieces(values, operand, declared)
@@ -323,7 +330,7 @@ impl<'a> Lowering<'a, '_> {
         types.into_iter().map(|ty| self.undef(ty)).collect()
     }
 
-    fn write_pieces(&mut self, operand: &Operand, declared: &Variable, values: &[Value]) {
+    fn write_pieces(&mut self, operand: &Operand, declared: &Variable, fit: Fit, values: &[Value]) {
         match self.piece_addresses(operand, declared) {
             Some(pieces) => {
                 for ((access, address), &value) in pieces.into_iter().zip(values) {
@@ -335,9 +342,7 @@ impl<'a> Lowering<'a, '_> {
             {
                 self.bad_operand::<()>("a `.param` variable", operand);
             }
-            None => {
-                self.write_vector(operand, layout::element_type(declared), Fit::OrWider, values)
-            }
+            None => self.write_vector(operand, layout::element_type(declared), fit, values),
         }
     }
 }

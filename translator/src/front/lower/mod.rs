@@ -8,8 +8,12 @@ mod addresses;
 mod body;
 mod call_graph;
 mod calls;
+mod cluster;
+mod conformance;
+mod inlining;
 mod inst;
 mod instructions;
+mod kinds;
 #[cfg(test)]
 mod manual;
 mod operands;
@@ -25,8 +29,10 @@ use std::ops::{Deref, DerefMut};
 
 use self::body::Frame;
 use self::calls::Calls;
+use self::cluster::ClusterBarrier;
+pub(crate) use self::conformance::warnings;
 pub(crate) use self::inst::Inst;
-pub(crate) use self::operands::Fit;
+pub(crate) use self::kinds::Fit;
 pub(crate) use self::scope::{Binding, Home};
 use self::stack::Stack;
 pub(crate) use self::table::{Row, row};
@@ -47,6 +53,11 @@ pub(crate) struct Lowering<'a, 'kernel> {
     frame: Frame<'a>,
     calls: Calls,
     stack: Stack,
+    /// Present where a thread may wait for something else between arriving at the cluster's
+    /// barrier and waiting there.
+    cluster_barrier: Option<ClusterBarrier>,
+    /// The index of the shared variable that `%reserved_smem_offset_*` point into.
+    reserved_shared: Option<u32>,
     carry: Var,
     /// Counts the reads of a clock, where the device has none.
     ticks: Var,
@@ -84,6 +95,8 @@ pub(crate) fn lower(kernel: &Kernel) -> Result<Lowered, Vec<Diagnostic>> {
         b,
         frame: Frame::new(kernel.id),
         calls: Calls::new(kernel, start),
+        cluster_barrier: None,
+        reserved_shared: None,
         kernel,
         carry,
         ticks,
@@ -101,12 +114,15 @@ pub(crate) fn lower(kernel: &Kernel) -> Result<Lowered, Vec<Diagnostic>> {
             Problem::unsupported(".reqnctapercluster", Some(instructions::COMPILE_FOR_SM_80));
         l.refuse(problem, l.kernel.syntax.name.span);
     }
+    l.plan_cluster_barrier();
     l.lower_functions();
+    l.leave_cluster_barrier_at_exits();
     l.enter(Block::entry());
     let (no, zero) = (l.boolean(false), l.constant(Ty::B64, 0));
     l.set(carry, no);
     l.set(ticks, zero);
     l.start_stack();
+    l.start_cluster_barrier();
     l.jump(start, &[]);
 
     let Lowering { b, references, source_lines, mut refusals, .. } = l;

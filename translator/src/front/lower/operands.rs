@@ -1,4 +1,4 @@
-//! Reads and writes operands, and checks their sizes.
+//! Reads and writes operands, and checks their sizes and kinds.
 //!
 //! A value narrower than 32 bits is read zero-extended, whatever its sign, and is cut to its type
 //! when written.
@@ -6,17 +6,11 @@
 use smallvec::smallvec;
 
 use super::scope::Register;
-use super::{Binding, Inst, Kind, Lowering, Type};
+use super::special;
+use super::{Binding, Fit, Inst, Kind, Lowering, Type};
 use crate::error::Span;
 use crate::front::syntax::ast::{Constant, Name, Operand, OperandKind};
 use crate::ir::{Build, Known, Ty, Value, Values, Var, low_mask};
-
-/// Whether a register must be of the type's size, or may be wider, as in `ld`, `st` and `cvt`.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Fit {
-    Exact,
-    OrWider,
-}
 
 /// One element of a register.
 #[derive(Clone, Copy)]
@@ -47,21 +41,21 @@ impl<'a> Lowering<'a, '_> {
 
     pub(crate) fn read_as(&mut self, operand: &Operand, ty: Type, fit: Fit) -> Value {
         let value = match &operand.kind {
-            OperandKind::Constant(constant) => match ty.encode(*constant) {
+            OperandKind::Constant(constant) => match fit.constant(*constant, ty) {
                 Some(bits) => Some(self.constant(ty.ty(), bits)),
-                None => self.bad_operand(&format!("a constant of type `.{}`", ty.name), operand),
+                None => self.bad_operand(&ty.describe_constant(), operand),
             },
             OperandKind::Not(inner) if ty == Type::PRED => {
                 let truth = self.read(inner, ty);
                 Some(self.not(truth))
             }
             OperandKind::Offset(base, offset) if ty != Type::PRED => {
-                let base = self.read_as(base, ty, fit);
+                let base = self.read_as(base, ty, fit.of_any_kind());
                 let sum = self.add(base, *offset as u64);
                 Some(self.and(sum, low_mask(ty.bits)))
             }
-            OperandKind::Element(_) if ty.bits >= 32 => {
-                let (_, address) = self.address(operand, None);
+            OperandKind::Element(_) if ty.bits >= 32 && ty.kind != Kind::Float => {
+                let address = self.address_of_element(operand);
                 Some(self.resize(address, ty.ty()))
             }
             OperandKind::Name(name) => self.read_name(name, None, operand.span, ty, fit),
@@ -93,12 +87,21 @@ impl<'a> Lowering<'a, '_> {
         }
         let var = self.var_of(cell, 0);
         self.assign(var, value);
+        if register == Type::B128 {
+            let high =
+                if ty.is_signed() { self.shr_s(value, 63) } else { self.constant(Ty::B64, 0) };
+            let var = self.var_of(cell, 1);
+            self.assign(var, high);
+        }
     }
 
     /// The halves of a `b128`, low first, or the one value of another type.
     pub(crate) fn read_parts(&mut self, operand: &Operand, ty: Type, fit: Fit) -> Values {
         if ty != Type::B128 {
             return smallvec![self.read_as(operand, ty, fit)];
+        }
+        if let OperandKind::Constant(Constant::Integer(low)) = operand.kind {
+            return [low, 0].map(|half| self.constant(Ty::B64, half)).into_iter().collect();
         }
         let cell = self.cell_of(operand, ty, fit);
         (0..2)
@@ -144,6 +147,7 @@ impl<'a> Lowering<'a, '_> {
             OperandKind::Vector(elements) => elements.len(),
             OperandKind::Name(name) => match self.lookup(name) {
                 Some(Binding::Register(register)) => register.lanes.into(),
+                None if special::is_vector(name) => 4,
                 _ => 1,
             },
             _ => 1,
@@ -158,7 +162,7 @@ impl<'a> Lowering<'a, '_> {
         count: usize,
         fit: Fit,
     ) -> Vec<Value> {
-        let mut values = Vec::new();
+        let (mut values, fit) = (Vec::new(), self.fit_of_elements(operand, ty, fit));
         for element in self.elements(operand, count) {
             match element.kind {
                 OperandKind::Sink => {
@@ -171,6 +175,7 @@ impl<'a> Lowering<'a, '_> {
     }
 
     pub(crate) fn write_vector(&mut self, operand: &Operand, ty: Type, fit: Fit, values: &[Value]) {
+        let fit = self.fit_of_elements(operand, ty, fit);
         let parts = values.chunks(ty.bits.div_ceil(64) as usize);
         for (element, parts) in self.elements(operand, parts.len()).iter().zip(parts) {
             self.write_parts(element, ty, fit, parts);
@@ -235,12 +240,14 @@ impl<'a> Lowering<'a, '_> {
                 let cell = self.cell(register, name, member, span, ty, fit)?;
                 Some(self.fetch_cell(cell, 0))
             }
-            (Some(binding), None) => self.address_of(binding, span),
-            (Some(_), Some(_)) => None,
-            (None, _) => self.special_register(name, member).or_else(|| {
-                self.invalid(format!("`{name}` is not declared"), span);
-                None
-            }),
+            (Some(binding), None) if fit.takes_kind(Type::U64, ty) => {
+                self.address_of(binding, span)
+            }
+            (Some(_), _) => None,
+            (None, _) => {
+                let value = self.special_register(name, member, span)?;
+                fit.takes_kind(special::type_of(name), ty).then_some(value)
+            }
         };
         let Some(value) = value.filter(|&value| (self.ty(value) == Ty::Bool) == (ty == Type::PRED))
         else {
@@ -285,15 +292,8 @@ impl<'a> Lowering<'a, '_> {
             Some(number) => number.parse().ok(),
         };
         let declared = register.ty;
-        let size_fits = declared.bits == ty.bits
-            || (fit == Fit::OrWider && (ty.bits..=64).contains(&declared.bits));
         let message = match lane.filter(|&lane| lane < register.lanes) {
-            Some(lane)
-                if size_fits
-                    && (declared.kind == Kind::Predicate) == (ty.kind == Kind::Predicate) =>
-            {
-                return Some(Cell(register, lane));
-            }
+            Some(lane) if fit.takes_register(declared, ty) => return Some(Cell(register, lane)),
             Some(_) => format!(
                 "`{name}` is a `.{}` register, where `.{}` is needed",
                 declared.name, ty.name

@@ -1,28 +1,82 @@
-//! The special registers. A block is its own cluster, and runs alone on multiprocessor 0.
+//! The special registers. A block is its own cluster, and has a multiprocessor to itself.
 
-use super::Lowering;
-use crate::Feature;
+use super::{Lowering, Type};
+use crate::error::Span;
 use crate::ir::{Build, Input, Op, Symbol, Ty, Value};
 use crate::manifest::Hidden;
+use crate::{Feature, Problem};
 
 /// How far a counted clock moves on at each read.
 const TICKS_A_READ: u64 = 1 << 10;
 
+/// The least `%nsmid`. A program may read it in a launch of one block, to size the scratch that a
+/// larger launch then indexes by `%smid`.
+const LEAST_MULTIPROCESSORS: u64 = 1024;
+
+/// The shared memory that NVIDIA's own headers may use. Cooperative groups keep the barriers and
+/// the partial results of tiles above 32 threads in the 288 bytes from the second offset on.
+const RESERVED_SECOND_OFFSET: u32 = 32;
+const RESERVED_BYTES: u32 = RESERVED_SECOND_OFFSET + 288;
+
+/// Whether it is a special register of four elements.
+pub(super) fn is_vector(name: &str) -> bool {
+    matches!(
+        name,
+        "%tid"
+            | "%ntid"
+            | "%ctaid"
+            | "%nctaid"
+            | "%clusterid"
+            | "%nclusterid"
+            | "%cluster_ctaid"
+            | "%cluster_nctaid"
+    )
+}
+
+/// A type of the kind that a special register is declared with.
+pub(super) fn type_of(name: &str) -> Type {
+    let is_untyped = name.starts_with("%envreg") || name.starts_with("%reserved_smem");
+    if is_untyped { Type::B32 } else { Type::U32 }
+}
+
 impl Lowering<'_, '_> {
-    pub(super) fn special_register(&mut self, name: &str, member: Option<&str>) -> Option<Value> {
-        match member {
+    /// Reads a name that the PTX does not declare, or refuses it.
+    pub(super) fn special_register(
+        &mut self,
+        name: &str,
+        member: Option<&str>,
+        span: Span,
+    ) -> Option<Value> {
+        let value = match member {
             None => self.scalar_register(name),
-            Some(member) => self.vector_register(
-                name,
-                ["x", "y", "z", "w"].iter().position(|&axis| axis == member)?,
-            ),
+            Some("x" | "r" | "0") => self.vector_register(name, 0),
+            Some("y" | "g" | "1") => self.vector_register(name, 1),
+            Some("z" | "b" | "2") => self.vector_register(name, 2),
+            Some("w" | "a" | "3") => self.vector_register(name, 3),
+            Some(_) => None,
+        };
+        if value.is_none() {
+            let problem = match name {
+                "%current_graph_exec" => Problem::unsupported(
+                    name,
+                    Some("there are no graphs; launch each kernel from the host"),
+                ),
+                "%aggr_smem_size" => Problem::unsupported(name, Some("use `%total_smem_size`")),
+                _ if is_vector(name) => {
+                    Problem::invalid(format!("`{name}` needs an element: `.x`, `.y` or `.z`"))
+                }
+                _ => Problem::invalid(format!("`{name}` is not declared")),
+            };
+            self.refuse(problem, span);
         }
+        value
     }
 
     fn vector_register(&mut self, name: &str, axis: usize) -> Option<Value> {
         let (kernel, b) = (&self.kernel, &mut self.b);
         Some(match (name, axis) {
-            ("%tid" | "%ntid" | "%ctaid" | "%nctaid", 3) | ("%cluster_ctaid", _) => b.word(0),
+            (_, 3) if is_vector(name) => b.word(0),
+            ("%cluster_ctaid", _) => b.word(0),
             ("%tid", _) => kernel.thread_id(b, axis),
             ("%ntid", _) => kernel.block_extent(b, axis),
             ("%ctaid" | "%clusterid", 0..3) => kernel.block_id(b, axis as u8),
@@ -52,8 +106,18 @@ impl Lowering<'_, '_> {
                 self.shr_u(thread, 5)
             }
             "%nwarpid" => self.word(64),
-            "%smid" | "%gridid" | "%cluster_ctarank" => self.word(0),
-            "%nsmid" | "%cluster_nctarank" => self.word(1),
+            "%smid" => self.linear_block_id().0,
+            "%nsmid" => {
+                let blocks = self.linear_block_id().1;
+                self.max_u(blocks, LEAST_MULTIPROCESSORS)
+            }
+            "%gridid" => self.grid_id(),
+            "%cluster_ctarank" => self.word(0),
+            "%cluster_nctarank" => self.word(1),
+            "%reserved_smem_offset_begin" | "%reserved_smem_offset_0" => self.reserved_address(0),
+            "%reserved_smem_offset_1" => self.reserved_address(RESERVED_SECOND_OFFSET),
+            "%reserved_smem_offset_end" => self.reserved_address(RESERVED_BYTES),
+            "%reserved_smem_offset_cap" => self.word(RESERVED_BYTES),
             "%is_explicit_cluster" => self.boolean(false),
             "%dynamic_smem_size" => self.kernel.dynamic_shared_bytes(&mut self.b),
             "%total_smem_size" => {
@@ -76,6 +140,33 @@ impl Lowering<'_, '_> {
                 self.word(0)
             }
         })
+    }
+
+    /// The number of the launch, a `B64`.
+    fn grid_id(&mut self) -> Value {
+        self.constant(Ty::B64, 0)
+    }
+
+    /// The block's linear number in the grid, and the number of blocks. Vulkan does not say which
+    /// blocks run at once, so only this number is sure to tell them apart.
+    fn linear_block_id(&mut self) -> (Value, Value) {
+        let (mut number, mut blocks) = (self.word(0), self.word(1));
+        for axis in 0..3 {
+            let id = self.kernel.block_id(&mut self.b, axis);
+            let (before, extent) =
+                (self.mul(id, blocks), self.input(Input::Hidden(Hidden::GridSize { axis })));
+            (number, blocks) = (self.add(number, before), self.mul(blocks, extent));
+        }
+        (number, blocks)
+    }
+
+    fn reserved_address(&mut self, offset: u32) -> Value {
+        let known = self.reserved_shared;
+        let index = known
+            .unwrap_or_else(|| self.add_shared("the reserved shared memory", RESERVED_BYTES, 16));
+        self.reserved_shared = Some(index);
+        let start = self.push(Op::Address(Symbol::Shared(index)), Ty::B32, &[]);
+        self.add(start, u64::from(offset))
     }
 
     /// The thread's lane in its warp.

@@ -1,15 +1,17 @@
 //! `cp.async` and its bulk forms. Each copy is done at once, so there is nothing to wait for.
 
 use super::atomics::operation;
+use super::hints::on_constant;
 use super::mbarrier::Barrier;
 use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
+use crate::front::syntax::ast::OperandKind;
 use crate::ir::{Access, Build, Builder, Order, Scope, Space, Value, Values};
 
 pub(super) const ROWS: &[Row] = &[
     row("cp", "async ca|cg shared|shared::cta global [L2::cache_hint] [$prefetch]", 3, copy)
         .up_to(4),
     row("cp", "async [bulk] commit_group|wait_all", 0, |_, _| {}),
-    row("cp", "async [bulk] wait_group [read]", 1, |_, _| {}),
+    row("cp", "async [bulk] wait_group [read]", 1, on_constant),
     row("cp", "async mbarrier arrive [noinc] [shared|shared::cta] b64", 1, arrive_after_copies),
     row(
         "cp",
@@ -42,8 +44,14 @@ pub(super) const ROWS: &[Row] = &[
         3,
         copy_bulk,
     ),
-    row("cp", "async bulk prefetch L2 global [L2::cache_hint]", 2, |_, _| {}),
+    row("cp", "async bulk prefetch L2 global [L2::cache_hint]", 2, prefetch),
 ];
+
+/// Only checks its operands.
+fn prefetch(l: &mut Lowering, inst: &Inst) {
+    l.address(&inst.operands[0], Space::Global);
+    l.source(inst, 1, Type::U32);
+}
 
 fn copy(l: &mut Lowering, inst: &Inst) {
     let ((_, to), (_, from)) =
@@ -55,7 +63,10 @@ fn copy(l: &mut Lowering, inst: &Inst) {
     let (whole, zero) = (l.word(size as u32), l.word(0));
     let source_size = match inst.operands.get(3) {
         None => whole,
-        Some(ignore) if l.register_type(ignore) == Some(Type::PRED) => {
+        Some(ignore)
+            if l.register_type(ignore) == Some(Type::PRED)
+                || matches!(ignore.kind, OperandKind::Not(_)) =>
+        {
             let ignore = l.read(ignore, Type::PRED);
             l.select(ignore, zero, whole)
         }

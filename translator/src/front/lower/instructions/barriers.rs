@@ -1,5 +1,6 @@
 //! `bar` and `barrier`.
 
+use crate::front::lower::cluster::CLUSTER_BARRIER;
 use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::Operand;
 use crate::ir::{BarrierKind, Build, Collective, Op, Ty, Value};
@@ -13,16 +14,9 @@ pub(super) const ROWS: &[Row] = &[
     row("barrier", "[cta] arrive [aligned]", 2, synchronize),
     row("barrier", "[cta] red popc [aligned] u32", 3, reduce).up_to(4),
     row("barrier", "[cta] red and|or [aligned] pred", 3, reduce).up_to(4),
-    // The cluster is this block, so its threads can as well arrive when they come to wait.
-    row("barrier", "cluster arrive [release|relaxed] [aligned]", 0, |_, _| {}),
-    row("barrier", "cluster wait [acquire] [aligned]", 0, |l, _| {
-        let args = [l.word(CLUSTER_BARRIER), l.word(0)];
-        l.push(Op::Collective(Collective::Barrier(BarrierKind::Sync)), Ty::Unit, &args);
-    }),
+    row("barrier", "cluster arrive [release|relaxed] [aligned]", 0, |l, _| l.arrive_in_cluster()),
+    row("barrier", "cluster wait [acquire] [aligned]", 0, |l, _| l.wait_in_cluster()),
 ];
-
-/// PTX numbers a block's own barriers from 0 to 15.
-const CLUSTER_BARRIER: u32 = 16;
 
 /// The barrier's number, and the thread count: 0 for the whole block.
 fn number_and_count(l: &mut Lowering, operands: &[Operand]) -> [Value; 2] {

@@ -76,11 +76,11 @@ impl Lowering<'_, '_> {
     fn leading(&mut self, operand: &Operand, types: &[Type]) -> Values {
         let lanes = self.lanes_of(operand).clamp(types.len(), 4);
         let elements = self.elements(operand, lanes);
-        elements.iter().zip(types).map(|(element, &ty)| self.read_element(element, ty)).collect()
-    }
-
-    fn read_element(&mut self, element: &Operand, ty: Type) -> Value {
-        self.read_vector(element, ty, 1, Fit::Exact)[0]
+        let read = |(element, &ty)| {
+            let fit = self.fit_of_elements(operand, ty, Fit::Exact);
+            self.read_vector(element, ty, 1, fit)[0]
+        };
+        elements.iter().zip(types).map(read).collect()
     }
 
     /// The layer, if there is one, and `count` coordinates.
@@ -287,6 +287,6 @@ fn reduce(l: &mut Lowering, inst: &Inst) {
     let combine = inst.pick(&combines);
     let action =
         if inst.has(M::P) { Action::ReduceSample(combine) } else { Action::Reduce(combine) };
-    let operand = l.read_element(&inst.operands[1], inst.ty());
+    let operand = l.read_vector(&inst.operands[1], inst.ty(), 1, Fit::Exact)[0];
     access(l, inst, &inst.operands[0], action, &[operand]);
 }

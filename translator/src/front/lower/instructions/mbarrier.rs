@@ -11,7 +11,9 @@ use crate::ir::{Access, AtomicOp, Build, Builder, Combine, Order, Scope, Space, 
 
 pub(super) const ROWS: &[Row] = &[
     row("mbarrier", "init [shared|shared::cta] b64", 2, initialize),
-    row("mbarrier", "inval [shared|shared::cta] b64", 1, |_, _| {}),
+    row("mbarrier", "inval [shared|shared::cta] b64", 1, |l, inst| {
+        l.shared_address(&inst.operands[0], l.space_of(inst));
+    }),
     row("mbarrier", "expect_tx|complete_tx [relaxed] [cta|cluster] [$shared] b64", 2, count_bytes),
     row(
         "mbarrier",
@@ -22,13 +24,19 @@ pub(super) const ROWS: &[Row] = &[
     .up_to(3),
     row(
         "mbarrier",
-        "test_wait|try_wait [parity] [acquire|relaxed] [cta|cluster] [shared|shared::cta] b64",
+        "test_wait [parity] [acquire|relaxed] [cta|cluster] [shared|shared::cta] b64",
+        3,
+        test,
+    ),
+    row(
+        "mbarrier",
+        "try_wait [parity] [acquire|relaxed] [cta|cluster] [shared|shared::cta] b64",
         3,
         test,
     )
     .up_to(4),
     row("mbarrier", "pending_count b64", 2, |l, inst| {
-        let state = l.source(inst, 1, Type::B64);
+        let state = l.source(inst, 1, Type::U64);
         let pending = l.high(state);
         l.define(inst, Type::U32, pending);
     }),
@@ -113,12 +121,15 @@ fn arrive(l: &mut Lowering, inst: &Inst) {
         l.atomic(access(Order::Relaxed), AtomicOp::Combine(Combine::Add), barrier.phase, less);
     let (parity, pending) = (l.and(phase, 1), barrier.retire(l, arrivals, bytes));
     let state = l.pack(parity, pending);
-    l.define(inst, Type::B64, state);
+    l.define(inst, Type::U64, state);
 }
 
 fn test(l: &mut Lowering, inst: &Inst) {
     let barrier = Barrier::at(l, &inst.operands[1], l.space_of(inst));
-    let awaited = l.source(inst, 2, if inst.has(M::Parity) { Type::U32 } else { Type::B64 });
+    let awaited = l.source(inst, 2, if inst.has(M::Parity) { Type::U32 } else { Type::U64 });
+    if let Some(time_limit) = inst.operands.get(3) {
+        l.read(time_limit, Type::U32);
+    }
     let awaited = l.resize(awaited, Ty::B32);
     let phase = l.load(access(Order::Acquire), barrier.phase)[0];
     let difference = l.xor(phase, awaited);

@@ -11,6 +11,8 @@ pub(super) const ROWS: &[Row] = &[
     row("isspacep", "$space", 2, is_in_space),
     row("mapa", "[shared::cluster] u32|u64", 3, map_to_block),
     row("getctarank", "[shared::cluster] u32|u64", 2, |l, inst| {
+        l.check_space_of_value(&inst.operands[1], Space::Shared, false);
+        l.source(inst, 1, inst.ty());
         let only = l.word(0);
         l.define(inst, Type::U32, only);
     }),
@@ -91,7 +93,14 @@ fn named_space(l: &Lowering, inst: &Inst) -> Space {
 
 fn convert_address(l: &mut Lowering, inst: &Inst) {
     let (space, pointer) = (named_space(l, inst), l.kernel.pointer);
-    let given = l.source(inst, 1, inst.ty());
+    // A variable's name is a generic address only if the variable is global.
+    let (from, is_constant) =
+        if inst.has(M::To) { (Space::Global, false) } else { (space, inst.has(M::Const)) };
+    l.check_space_of_value(&inst.operands[1], from, is_constant);
+    let mut given = l.source(inst, 1, inst.ty());
+    if is_constant {
+        given = l.constant_pointer(given);
+    }
     let converted = if inst.has(M::To) && space != Space::Global {
         let generic = l.resize(given, pointer);
         windows::from_generic(l, space, generic)
@@ -104,12 +113,17 @@ fn convert_address(l: &mut Lowering, inst: &Inst) {
 
 fn is_in_space(l: &mut Lowering, inst: &Inst) {
     let (space, pointer) = (named_space(l, inst), l.kernel.pointer);
-    let address = l.source(inst, 1, Type::of_bits(pointer.bits()));
+    let bits = l.register_type(&inst.operands[1]).map_or(pointer.bits(), |ty| ty.bits.max(32));
+    let address = l.source(inst, 1, Type::unsigned(bits));
+    let address = l.resize(address, pointer);
     let mut inside = windows::contains(l, space, address);
     if space == Space::Global {
         let start = windows::variables_address(l, pointer);
         let offset = l.sub(address, start);
         let is_constant = l.b.lt_u(offset, l.kernel.module.globals.constant_bytes());
+        // The window of the kernel's parameters lies inside the global one.
+        let is_parameter = windows::contains(l, Space::Param, address);
+        inside = l.or(inside, is_parameter);
         let is_other = l.not(is_constant);
         inside = if inst.has(M::Const) { is_constant } else { l.and(inside, is_other) };
     }
@@ -118,6 +132,7 @@ fn is_in_space(l: &mut Lowering, inst: &Inst) {
 
 /// The only block of a cluster has rank 0.
 fn map_to_block(l: &mut Lowering, inst: &Inst) {
+    l.check_space_of_value(&inst.operands[1], Space::Shared, false);
     let (address, rank) = (l.source(inst, 1, inst.ty()), l.source(inst, 2, Type::U32));
     let is_elsewhere = l.ne(rank, 0);
     l.trap_if(is_elsewhere);

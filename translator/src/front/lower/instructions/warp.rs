@@ -3,7 +3,11 @@
 use super::atomics::operation;
 use super::moves::split;
 use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
-use crate::ir::{AtomicOp, Build, Collective, Convergence, Op, Space, Ty, Value, Values, WarpOp};
+use crate::ir::numbers::Format;
+use crate::ir::{
+    AtomicOp, Build, Builder, Collective, Combine, Convergence, Op, Space, Ty, Value, Values,
+    WarpOp,
+};
 
 pub(super) const ROWS: &[Row] = &[
     row("shfl", "sync up|down|bfly|idx b32", 5, shuffle),
@@ -16,6 +20,7 @@ pub(super) const ROWS: &[Row] = &[
     row("match", "all sync b32|b64", 3, match_all),
     row("redux", "sync add|min|max u32|s32", 3, reduce),
     row("redux", "sync and|or|xor b32", 3, reduce),
+    row("redux", "sync min|max [abs] [NaN] f32", 3, reduce_floats),
     row("activemask", "b32", 1, |l, inst| {
         let present = Party::of(l, inst).present(l);
         l.define(inst, Type::B32, present);
@@ -39,7 +44,7 @@ impl Party {
         if !inst.has(M::Sync) {
             return Self { mask: l.word(u32::MAX), convergence: Convergence::Converged };
         }
-        let mask = l.source(inst, inst.operands.len() - 1, Type::B32);
+        let mask = l.source(inst, inst.operands.len() - 1, Type::U32);
         // Before `sm_70`, all members must run the same instruction.
         Self {
             mask,
@@ -109,13 +114,13 @@ fn shuffle(l: &mut Lowering, inst: &Inst) {
     let source = l.select(in_range, wanted, lane);
     let source = l.and(source, 31);
     let read = party.exchange(l, &[value], &[source], 1)[0];
-    write_pair(l, inst, read, in_range);
+    write_pair(l, inst, Type::B32, read, in_range);
 }
 
 /// Writes `d` or `d|p`.
-fn write_pair(l: &mut Lowering, inst: &Inst, word: Value, truth: Value) {
+fn write_pair(l: &mut Lowering, inst: &Inst, ty: Type, word: Value, truth: Value) {
     let (first, second) = l.pair(&inst.operands[0]);
-    l.write(first, Type::B32, word);
+    l.write(first, ty, word);
     if let Some(second) = second {
         l.write(second, Type::PRED, truth);
     }
@@ -172,7 +177,7 @@ fn match_any(l: &mut Lowering, inst: &Inst) {
         matching = l.or(matching, bit);
     }
     let matching = l.and(matching, present);
-    l.define(inst, Type::B32, matching);
+    l.define(inst, Type::U32, matching);
 }
 
 fn lowest_lane(l: &mut Lowering, mask: Value) -> Value {
@@ -191,21 +196,48 @@ fn match_all(l: &mut Lowering, inst: &Inst) {
     let agreeing = party.ballot(l, equal);
     let all_agree = l.eq(agreeing, present);
     let mask = l.select(all_agree, present, 0);
-    write_pair(l, inst, mask, all_agree);
+    write_pair(l, inst, Type::U32, mask, all_agree);
 }
 
 fn reduce(l: &mut Lowering, inst: &Inst) {
-    let (party, value) = (Party::of(l, inst), l.source(inst, 1, inst.ty()));
+    let (party, value) = (Party::of(l, inst), l.source(inst, 1, Type::U32));
     let AtomicOp::Combine(combine) = operation(inst, inst.ty(), Space::Shared) else {
         inst.outside_its_row()
     };
     let result = party.meet(l, WarpOp::Reduce(combine), Ty::B32, &[value]);
-    l.define(inst, inst.ty(), result);
+    l.define(inst, Type::U32, result);
+}
+
+/// Flips the other bits of a negative f32, so that signed integers order as the floats do, with
+/// -0 below +0. Doing it again undoes it.
+fn ordered_bits(b: &mut Builder, x: Value) -> Value {
+    let sign = b.shr_s(x, 31);
+    let flipped = b.shr_u(sign, 1);
+    b.xor(x, flipped)
+}
+
+/// One reduction of integers. NaN takes the end of their range that wins under `.NaN`, and
+/// otherwise the end that loses. Both ends are NaN as floats.
+fn reduce_floats(l: &mut Lowering, inst: &Inst) {
+    const F32: Format = Format::F32;
+    let (party, mut x) = (Party::of(l, inst), l.source(inst, 1, Type::F32));
+    if inst.has(M::Abs) {
+        x = F32.magnitude(&mut **l, x);
+    }
+    let combine = inst.pick(&[(M::Min, Combine::MinS), (M::Max, Combine::MaxS)]);
+    let nan_is_greatest = inst.has(M::Max) == inst.has(M::PropagateNan);
+    let end = l.word(if nan_is_greatest { i32::MAX } else { i32::MIN } as u32);
+    let (is_nan, key) = (F32.is_nan(&mut **l, x), ordered_bits(l, x));
+    let key = l.select(is_nan, end, key);
+    let best = party.meet(l, WarpOp::Reduce(combine), Ty::B32, &[key]);
+    let (is_nan, number) = (l.eq(best, end), ordered_bits(l, best));
+    let result = F32.nan_if(&mut **l, is_nan, number);
+    l.define(inst, Type::F32, result);
 }
 
 fn elect(l: &mut Lowering, inst: &Inst) {
     let present = Party::of(l, inst).present(l);
     let (leader, lane) = (lowest_lane(l, present), l.lane_id());
     let is_leader = l.eq(lane, leader);
-    write_pair(l, inst, leader, is_leader);
+    write_pair(l, inst, Type::U32, leader, is_leader);
 }

@@ -97,7 +97,8 @@ static FORMS: LazyLock<FxHashMap<&str, Vec<Form>>> = LazyLock::new(|| {
     forms
 });
 
-fn choices(group: &'static str) -> impl Iterator<Item = &'static str> {
+/// The words of a group, with its sets spelt out.
+pub(super) fn choices(group: &'static str) -> impl Iterator<Item = &'static str> {
     let spelt_out = |choice: &'static str| {
         let set = choice.strip_prefix('$').and_then(|name| SETS.iter().find(|set| set.0 == name));
         set.map_or(choice, |set| set.1).split('|')

@@ -94,7 +94,7 @@ fn mixed(l: &mut Lowering, inst: &Inst) {
     let (narrow, last) = (inst.types[1], inst.operands.len() - 1);
     let mut operands = Values::new();
     for index in 1..last {
-        let source = l.source(inst, index, narrow);
+        let source = l.source(inst, index, narrow.untyped_if_bf16());
         operands.push(l.number(Routine::convert(format_of(narrow), Format::F32), &[source]));
     }
     operands.push(l.source(inst, last, Type::F32));

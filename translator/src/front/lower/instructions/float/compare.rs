@@ -75,7 +75,7 @@ fn set(l: &mut Lowering, inst: &Inst) {
     };
     let elements: Values = truths.into_iter().map(element).collect();
     let result = pack(l, ty, &elements);
-    l.define(inst, ty, result);
+    l.define(inst, ty.untyped_if_bf16(), result);
 }
 
 /// Zero counts as normal.

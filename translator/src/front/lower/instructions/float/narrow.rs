@@ -48,7 +48,7 @@ fn convert_pair(l: &mut Lowering, inst: &Inst) {
     let sources = if from == Type::F32 {
         l.sources::<2>(inst, from).into_iter().rev().collect()
     } else {
-        let pair = l.source(inst, 1, from);
+        let pair = l.source(inst, 1, if to == Type::UE8M0X2 { Type::B32 } else { from });
         unpack(l, from, pair)
     };
     // The last operand may hold random bits, or a scale, for each element.

@@ -124,11 +124,16 @@ fn field(b: &mut Builder, word: Value, start: Value, length: Value, signed: bool
     b.select(has_bits, extended, 0)
 }
 
-/// A field's start and length: the low bytes of two operands.
+/// A field's start and length. The ISA takes the low byte of each operand, but NVIDIA's GPUs do
+/// that for 32 bits only: for 64 they take the whole operand.
 fn bounds(l: &mut Lowering, inst: &Inst, first: usize) -> [Value; 2] {
     [first, first + 1].map(|index| {
         let operand = l.source(inst, index, Type::U32);
-        l.and(operand, low_mask(8))
+        if inst.ty().bits == 64 {
+            l.min_u(operand, low_mask(8))
+        } else {
+            l.and(operand, low_mask(8))
+        }
     })
 }
 
@@ -149,16 +154,16 @@ fn insert_field(l: &mut Lowering, inst: &Inst) {
 }
 
 fn extend_field(l: &mut Lowering, inst: &Inst) {
-    let [word, length] = l.sources(inst, Type::B32);
+    let [word, length] = l.sources(inst, Type::U32);
     let (start, length) = (l.word(0), bit_count(l, length, inst.has(M::Clamp)));
     let result = field(l, word, start, length, inst.ty().is_signed());
-    l.define(inst, Type::B32, result);
+    l.define(inst, Type::U32, result);
 }
 
 fn field_mask(l: &mut Lowering, inst: &Inst) {
     let [start, length] =
-        l.sources(inst, Type::B32).map(|bits| bit_count(l, bits, inst.has(M::Clamp)));
+        l.sources(inst, Type::U32).map(|bits| bit_count(l, bits, inst.has(M::Clamp)));
     let mask = low_bits(l, Ty::B32, length);
     let result = shift_left(l, mask, start);
-    l.define(inst, Type::B32, result);
+    l.define(inst, Type::U32, result);
 }

@@ -91,7 +91,7 @@ fn set(l: &mut Lowering, inst: &Inst) {
         _ => inst.outside_its_row(),
     });
     let result = l.select(truth, yes, 0);
-    l.define(inst, inst.ty(), result);
+    l.define(inst, inst.ty().untyped_if_bf16(), result);
 }
 
 fn select(l: &mut Lowering, inst: &Inst) {

@@ -97,7 +97,7 @@ fn shift(l: &mut Lowering, inst: &Inst) {
 }
 
 fn funnel_shift(l: &mut Lowering, inst: &Inst) {
-    let [low, high, amount] = l.sources(inst, Type::B32);
+    let ([low, high], amount) = (l.sources(inst, Type::B32), l.source(inst, 3, Type::U32));
     let amount = bit_count(l, amount, inst.has(M::Clamp));
     let rest = subtract_from(l, 32, amount);
     let (up, down) = if inst.has(M::L) { (amount, rest) } else { (rest, amount) };

@@ -22,7 +22,7 @@ pub(crate) const ROWS: &[Row] = &[
 ];
 
 fn multiply(l: &mut Lowering, inst: &Inst) {
-    let ty = if inst.has(M::Wide) { Type::of_bits(2 * inst.ty().bits) } else { inst.ty() };
+    let ty = if inst.has(M::Wide) { Type::unsigned(2 * inst.ty().bits) } else { inst.ty() };
     let mut result = product(l, inst);
     if inst.operands.len() == 4 {
         let addend = l.source(inst, 3, ty);
@@ -104,7 +104,7 @@ fn high_double_word(b: &mut Builder, x: Value, y: Value, signed: bool) -> Value 
 }
 
 fn dot_product(l: &mut Lowering, inst: &Inst) {
-    let [x, y, mut sum] = l.sources(inst, Type::B32);
+    let [x, y, mut sum] = l.sources(inst, Type::U32);
     let lanes = if inst.opcode == Opcode::Dp4a { 4 } else { 2 };
     let (x_bits, first_byte) = (32 / lanes, if inst.has(M::Hi) { 2 } else { 0 });
     for lane in 0..lanes {
@@ -113,7 +113,7 @@ fn dot_product(l: &mut Lowering, inst: &Inst) {
         let product = l.mul(x, y);
         sum = l.add(sum, product);
     }
-    l.define(inst, Type::B32, sum);
+    l.define(inst, Type::U32, sum);
 }
 
 /// Multiplies polynomials over GF(2).

@@ -68,7 +68,7 @@ fn split_part(l: &mut Lowering, operand: &Operand) -> (Operand, u32, u32) {
 
 fn read_part(l: &mut Lowering, operand: &Operand, signed: bool) -> Value {
     let (register, start, bits) = split_part(l, operand);
-    let word = l.read(&register, Type::B32);
+    let word = l.read(&register, Type::U32);
     let part = extract(l, word, start, bits, signed);
     widen(l, part, signed)
 }
@@ -131,7 +131,7 @@ fn scalar(l: &mut Lowering, inst: &Inst) {
     let secondary: [(M, Secondary); 3] =
         [(M::Add, Builder::add), (M::Min, Builder::min_s), (M::Max, Builder::max_s)];
     let other = inst.operands.get(3).map(|operand| {
-        let word = l.read(operand, Type::B32);
+        let word = l.read(operand, Type::U32);
         widen(l, word, signed)
     });
     match (inst.choose(&secondary), bits < 32, other) {
@@ -144,7 +144,7 @@ fn scalar(l: &mut Lowering, inst: &Inst) {
             l.invalid(format!("`{}` {rule}", inst.name()), inst.syntax.span());
         }
     }
-    l.write(&destination, Type::B32, result);
+    l.write(&destination, Type::U32, result);
 }
 
 fn multiply_add(l: &mut Lowering, inst: &Inst) {
@@ -168,7 +168,7 @@ fn multiply_add(l: &mut Lowering, inst: &Inst) {
     if inst.has(M::Sat) && !x_signed && !y_signed {
         product = l.min_u(product, HUGE);
     }
-    let addend = l.read(addend, Type::B32);
+    let addend = l.read(addend, Type::U32);
     let addend = widen(l, addend, signed);
     let sum = match (minus_product, minus_addend) {
         (true, _) => l.sub(addend, product),
@@ -178,7 +178,7 @@ fn multiply_add(l: &mut Lowering, inst: &Inst) {
     let sum = l.add(sum, u64::from(inst.has(M::Po)));
     let scaled = l.shr_s(sum, inst.choose(&[(M::Shr7, 7), (M::Shr15, 15)]).unwrap_or(0));
     let result = if inst.has(M::Sat) { saturate(l, scaled, 32, signed) } else { scaled };
-    l.define(inst, Type::B32, result);
+    l.define(inst, Type::U32, result);
 }
 
 /// A SIMD operand without its selector, and the lanes that it names, from lane 0 up. A source
@@ -204,8 +204,8 @@ fn simd(l: &mut Lowering, inst: &Inst, lanes: u32) {
     let [signed, x_signed, y_signed] = signs(inst);
     let [(destination, mask), (x, x_lanes), (y, y_lanes)] =
         [0, 1, 2].map(|index| split_lanes(l, inst, index, lanes));
-    let words = [x, y].map(|register| l.read(&register, Type::B32));
-    let mut result = l.source(inst, 3, Type::B32);
+    let words = [x, y].map(|register| l.read(&register, Type::U32));
+    let mut result = l.source(inst, 3, Type::U32);
     for lane in mask {
         let [x, y] = [(&x_lanes, x_signed), (&y_lanes, y_signed)].map(|(sources, signed)| {
             let source = sources[lane as usize];
@@ -220,5 +220,5 @@ fn simd(l: &mut Lowering, inst: &Inst, lanes: u32) {
             false => insert(l, result, part, lane * bits, bits),
         };
     }
-    l.write(&destination, Type::B32, result);
+    l.write(&destination, Type::U32, result);
 }

@@ -11,7 +11,11 @@ use crate::ir::{Build, Builder, Native, Value, Values};
 
 /// The type of the registers that hold elements of type `ty`.
 pub(super) fn register_type(ty: Type) -> Type {
-    if ty.bits < 32 { Type::B32 } else { ty }
+    match ty {
+        Type::F16 => Type::F16X2,
+        _ if ty.bits < 32 => Type::B32,
+        _ => ty,
+    }
 }
 
 /// The elements of a register, lowest first, as f32, f64 or 32-bit integers. Bits stay packed.
