@@ -40,6 +40,7 @@ fn an_operand_of_the_wrong_kind_or_space_is_refused_at_its_line() {
         "cvta.global.u64 u64, c",
         "cvta.local.u64 u64, s[1]",
         "cvta.to.shared.u64 u64, s",
+        "cvta.to.local.u64 u64, g",
         "mapa.shared::cluster.u32 u32, g, 0",
         "prefetch.global.L2 [s]",
         "prefetch.L2 [undeclared]",
@@ -80,6 +81,8 @@ fn what_ptxas_accepts_is_accepted_without_a_warning() {
         "ld.u32 u32, [s]",
         "ld.const.u32 u32, c[1]",
         "cvta.const.u64 u64, c",
+        "cvta.to.shared.u64 u64, s+4",
+        "mov.b32 b32, %tid.g",
         "cvta.param.u64 u64, parameter",
         "isspacep.shared p, u32",
         "cp.async.ca.shared.global [s], [g], 4, !p",
@@ -108,6 +111,14 @@ fn an_initializer_must_be_of_its_variables_kind() {
     for variable in [".f32 x = 1.0", ".b32 x = 1.0", ".b32 x = 0x3f800000"] {
         assert_eq!(link(variable).unwrap().variables().items[0].initial, 1f32.to_le_bytes());
     }
+}
+
+#[test]
+fn a_variadic_call_is_valid_but_not_supported() {
+    let text = ".version 8.0 .target sm_80 .func f(.param .b8 rest[]) { ret; }
+        .entry k() { .param .b8 given[8]; call f, (given); }";
+    let refusals = Module::link([Source::new("k.ptx", text)]).unwrap().refusals("k");
+    assert_eq!(refusals[0].kind(), ErrorKind::Unsupported);
 }
 
 #[test]

@@ -210,6 +210,11 @@ impl<'a> Lowering<'a, '_> {
         } else if callee.is_kernel {
             return self.invalid(format!("`{name}` is a kernel, and cannot be called"), span);
         }
+        if signature.parameters.last().is_some_and(|last| last.dimensions.first() == Some(&None)) {
+            let (what, advice) =
+                (format!("a variadic call of {name}"), "pass a pointer to the arguments");
+            return self.refuse(Problem::unsupported(what, Some(advice)), span);
+        }
         let operands = call.arguments.iter().zip(&signature.parameters);
         let arguments: Vec<Value> = operands
             .flat_map(|(operand, parameter)| self.read_pieces(operand, parameter, fit))

@@ -7,6 +7,7 @@ mod mixtures;
 mod pattern;
 mod releases;
 
+use std::cell::LazyCell;
 use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashSet;
@@ -26,6 +27,7 @@ pub(crate) fn warnings(program: &Program, kernel: ItemId) -> Vec<(Span, String)>
     for id in CallGraph::new(program, kernel).functions() {
         let (unit, function) = (&program.units[id.unit as usize], program.function(id));
         found.extend(releases::of_target(unit));
+        let own_names = LazyCell::new(|| declared_names(function));
         for instruction in instructions(program, id) {
             let is_new = judged.insert((id.unit, Form(instruction)));
             if is_new && let Ok((_, inst)) = table::find(instruction) {
@@ -40,7 +42,12 @@ pub(crate) fn warnings(program: &Program, kernel: ItemId) -> Vec<(Span, String)>
             }
             found.extend(of_thread_count(instruction));
             for operand in &instruction.operands {
-                found.extend(of_special_register(unit, function, instruction, operand));
+                let (OperandKind::Name(name) | OperandKind::Member(name, _)) = &operand.kind else {
+                    continue;
+                };
+                let doubt = of_special_register(unit, instruction, name)
+                    .filter(|_| !own_names.contains(&**name));
+                found.extend(doubt.map(|doubt| (operand.span, doubt)));
             }
         }
     }
@@ -89,6 +96,7 @@ impl Eq for Form<'_> {}
 impl Hash for Form<'_> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         self.words().for_each(|word| word.hash(state));
+        self.constants().for_each(|kind| kind.hash(state));
     }
 }
 
@@ -125,24 +133,27 @@ fn of_thread_count(instruction: &Instruction) -> Option<(Span, String)> {
     (threads % 32 != 0).then(|| (count.span, message.to_owned()))
 }
 
-fn of_special_register(
-    unit: &Unit,
-    function: &Function,
-    instruction: &Instruction,
-    operand: &Operand,
-) -> Option<(Span, String)> {
-    let (OperandKind::Name(name) | OperandKind::Member(name, _)) = &operand.kind else {
-        return None;
-    };
-    let release = releases::of_special_register(name)?;
+fn of_special_register(unit: &Unit, instruction: &Instruction, name: &str) -> Option<String> {
     let opcode = &instruction.opcode.text;
-    let message = match release.shortfall(unit) {
-        Some(needs) => format!("`{name}` needs {needs}"),
-        None if matches!(&**opcode, "mov" | "cvt") => return None,
-        None => format!("`{opcode}` cannot read a special register; `mov` it to a register first"),
-    };
-    let declares = |statement: &Statement| matches!(statement, Statement::Variable(variable) if variable.name.text == *name);
-    let is_own = function.body.iter().flatten().any(declares)
-        || function.signature.parameters.iter().any(|own| own.name.text == *name);
-    (!is_own).then_some((operand.span, message))
+    match releases::of_special_register(name)?.shortfall(unit) {
+        Some(needs) => Some(format!("`{name}` needs {needs}")),
+        None if matches!(&**opcode, "mov" | "cvt") => None,
+        None => {
+            Some(format!("`{opcode}` cannot read a special register; `mov` it to a register first"))
+        }
+    }
+}
+
+/// These hide the special registers of the same names.
+fn declared_names(function: &Function) -> FxHashSet<&str> {
+    let in_body = function.body.iter().flatten().filter_map(|statement| match statement {
+        Statement::Variable(variable) => Some(&**variable),
+        _ => None,
+    });
+    let signature = &function.signature;
+    in_body
+        .chain(&signature.parameters)
+        .chain(&signature.results)
+        .map(|variable| &*variable.name.text)
+        .collect()
 }

@@ -93,10 +93,14 @@ fn named_space(l: &Lowering, inst: &Inst) -> Space {
 
 fn convert_address(l: &mut Lowering, inst: &Inst) {
     let (space, pointer) = (named_space(l, inst), l.kernel.pointer);
-    // A variable's name is a generic address only if the variable is global.
-    let (from, is_constant) =
-        if inst.has(M::To) { (Space::Global, false) } else { (space, inst.has(M::Const)) };
-    l.check_space_of_value(&inst.operands[1], from, is_constant);
+    let (operand, is_constant) = (&inst.operands[1], inst.has(M::Const) && !inst.has(M::To));
+    if !inst.has(M::To) {
+        l.check_space_of_value(operand, space, is_constant);
+    } else if matches!(operand.kind, OperandKind::Name(_)) {
+        // A variable's name is a generic address only if the variable is global.
+        l.check_space_of_value(operand, Space::Global, false);
+        l.check_space_of_value(operand, space, inst.has(M::Const));
+    }
     let mut given = l.source(inst, 1, inst.ty());
     if is_constant {
         given = l.constant_pointer(given);
