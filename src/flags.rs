@@ -1,13 +1,15 @@
 //! Flags that several commands share.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use ptx2spv_runner::{Device, DeviceOptions};
-use ptx2spv_translator::{MathMode, MemoryMode, Options, Target};
+use ptx2spv_translator::{MathMode, MemoryMode, Options, Severity, Target, Warning};
 
-use crate::failure::Failure;
+use crate::case::Place;
+use crate::failure::{Exit, Failure};
 use crate::target_file;
 
 /// Which of a fatbin's alternatives to read.
@@ -41,6 +43,9 @@ pub struct TranslationFlags {
     /// Translate for the target in this JSON file (see `devices --json`), or for `portable`
     #[arg(long, value_name = "FILE")]
     target: Option<PathBuf>,
+    /// Refuse what NVIDIA's tools refuse, where the default is to warn and go on
+    #[arg(long)]
+    strict: bool,
     /// Whether another process has given the warnings about that file.
     #[arg(skip)]
     pub has_warned: bool,
@@ -76,6 +81,32 @@ impl TranslationFlags {
         options.check = self.check;
         options.debug_info = self.debug_info;
         options
+    }
+
+    /// Shows what NVIDIA's tools would refuse. Under `--strict` that is a failure.
+    pub fn warn(&self, doubts: impl IntoIterator<Item = Warning>) -> Result<(), Failure> {
+        let severity = if self.strict { Severity::Error } else { Severity::Warning };
+        let messages = doubts
+            .into_iter()
+            .map(|doubt| doubt.location.render(&doubt.file, severity, &doubt.message));
+        self.report(messages.collect())
+    }
+
+    /// The same, for a launch in a case file.
+    pub fn warn_at(&self, place: &Place, doubts: Vec<String>) -> Result<(), Failure> {
+        let severity = if self.strict { Severity::Error } else { Severity::Warning };
+        self.report(doubts.iter().map(|doubt| place.render(severity, doubt)).collect())
+    }
+
+    fn report(&self, mut messages: Vec<String>) -> Result<(), Failure> {
+        // Kernels that share a function share its warnings.
+        let mut seen = HashSet::new();
+        messages.retain(|message| seen.insert(message.clone()));
+        if self.strict && !messages.is_empty() {
+            return Err(Failure { exit: Exit::BadInput, message: messages.join("\n") });
+        }
+        messages.iter().for_each(|message| say!("{message}"));
+        Ok(())
     }
 
     /// The target that `--target` names, if it was given.

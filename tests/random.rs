@@ -49,10 +49,10 @@ fn any_control_flow_gives_the_hosts_result() {
 }
 
 #[test]
-fn meetings_give_the_hosts_result_under_each_scheme() {
+fn collectives_give_the_hosts_result_under_each_scheme() {
     let (device, mut chosen) = (device(), Vec::new());
     for seed in seeds(14) {
-        let kernel = Kernel::with_meetings(seed);
+        let kernel = Kernel::with_collectives(seed);
         let cheapest = check(&device, seed, &kernel, Forcing::Nothing);
         chosen.push(cheapest);
         if cheapest == SchemeKind::Direct {

@@ -20,6 +20,7 @@ pub struct Launch {
     pub arguments: Vec<Argument>,
     pub global_offset: [u32; 3],
     pub envregs: Vec<(u8, u32)>,
+    pub cooperative: bool,
 }
 
 #[derive(Debug)]
@@ -42,6 +43,7 @@ impl Launch {
             "args",
             "global_offset",
             "envreg",
+            "cooperative",
         ])?;
         let kernel = table.require("kernel")?;
         let envreg = |(key, place, value): (&str, Place, Node)| {
@@ -59,6 +61,7 @@ impl Launch {
             shared: table.or_default("shared", Node::integer)?,
             arguments: table.each("args", |item| Argument::read(item, memory, &[]))?,
             global_offset: table.or_default("global_offset", |offset| triple(offset, 0))?,
+            cooperative: table.or_default("cooperative", Node::boolean)?,
             envregs: table
                 .or_default("envreg", Node::entries)?
                 .into_iter()

@@ -32,6 +32,8 @@ pub struct Case {
     pub stdout: Option<(Vec<String>, Place)>,
     /// A part of the message with which a launch must fail.
     pub fault: Option<String>,
+    /// The bytes that kernels can get from `malloc`, if not the default.
+    pub malloc_heap: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -112,6 +114,7 @@ impl Case {
         let root = root.table(&[
             "version",
             "ptx",
+            "malloc_heap",
             "buffers",
             "variables",
             "images",
@@ -139,6 +142,7 @@ impl Case {
         let lines = root.each("stdout", |line| line.string().map(str::to_owned))?;
         Ok(Self {
             file: file.clone(),
+            malloc_heap: root.get("malloc_heap").map(Node::integer).transpose()?,
             ptx,
             launches: launches.collect::<Result<_, _>>()?,
             expectations: expectations

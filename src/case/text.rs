@@ -64,7 +64,7 @@ impl Place {
         say!("{}", self.render(Severity::Warning, message));
     }
 
-    fn render(&self, severity: Severity, message: impl Display) -> String {
+    pub fn render(&self, severity: Severity, message: impl Display) -> String {
         let location = Location::in_text(&self.file.text, self.span.clone());
         location.render(&self.file.path.to_string_lossy(), severity, message)
     }

@@ -47,6 +47,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let options = arguments.translation.options();
     let target = arguments.translation.target()?.unwrap_or_default();
     let library = arguments.selection.load()?;
+    arguments.translation.warn(library.warnings())?;
     let progress = Progress::new(library.kernels.len());
     let outcomes = library.kernels.par_iter().with_max_len(1).map(|kernel| {
         let outputs = outputs(kernel, &arguments.emit, &options, &target);

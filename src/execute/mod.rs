@@ -3,9 +3,12 @@
 mod objects;
 mod programs;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ptx2spv_runner::{self as runner, Device, Handle, MemoryMode, Module};
+use ptx2spv_runner::{self as runner, Context, Device, Handle, MemoryMode, Module};
+
+use ptx2spv_translator::manifest::malloc;
 
 use self::objects::Storage;
 use self::programs::Programs;
@@ -27,6 +30,8 @@ pub struct Outcome {
 pub struct Session<'a> {
     case: &'a Case,
     pub device: Device,
+    context: Context,
+    malloc_bytes: u64,
     modules: Vec<Module>,
     /// The memory of each object.
     objects: Vec<Storage>,
@@ -42,12 +47,25 @@ impl<'a> Session<'a> {
     pub fn new(case: &'a Case, flags: &RunFlags) -> Result<Self, Failure> {
         let programs = Programs::read(case, flags.input.arch)?;
         let ceiling = flags.translation.target()?;
+        let launched = case.launches.iter().zip(&programs.of_launch);
+        let kernels: BTreeSet<_> =
+            launched.map(|(launch, &program)| (program, &launch.kernel)).collect();
+        flags.translation.warn(
+            kernels
+                .into_iter()
+                .flat_map(|(program, kernel)| programs.all[program].parsed().warnings(kernel)),
+        )?;
         let device = flags.device.open()?;
 
         let variables = programs.all.iter().map(|program| program.parsed().variables().size);
         let buffers = case.memory.objects.iter().filter(|object| object.kind == Kind::Buffer);
-        let sizes: Vec<u64> =
-            variables.chain(buffers.map(|buffer| buffer.initial.bytes.len() as u64)).collect();
+        let malloc_bytes = case.malloc_heap.unwrap_or(malloc::DEFAULT_LIMIT);
+        let malloc_room =
+            programs.may_call_malloc.then_some(malloc::heap_bytes(malloc_bytes).into());
+        let sizes: Vec<u64> = variables
+            .chain(buffers.map(|buffer| buffer.initial.bytes.len() as u64))
+            .chain(malloc_room)
+            .collect();
         let mut options = flags.translation.options();
         if programs.all.iter().any(|program| program.parsed().address_bits() == 32) {
             options.memory = MemoryMode::Descriptor;
@@ -71,6 +89,8 @@ impl<'a> Session<'a> {
         let mut session = Self {
             case,
             device,
+            context,
+            malloc_bytes,
             modules,
             objects,
             handles,
@@ -80,12 +100,18 @@ impl<'a> Session<'a> {
         };
         let launches = case.launches.iter().map(|launch| session.launch(launch, flags.timeout));
         session.launches = programs.of_launch.into_iter().zip(launches).collect();
+        for ((_, launch), written) in session.launches.iter().zip(&case.launches) {
+            flags.translation.warn_at(&written.place, launch.warnings())?;
+        }
         Ok(session)
     }
 
     fn launch(&self, launch: &Launch, timeout: Option<Duration>) -> runner::Launch {
         let mut built = runner::Launch::new(&launch.kernel, launch.grid, launch.block);
-        built = built.shared(launch.shared).global_offset(launch.global_offset);
+        built = built
+            .shared(launch.shared)
+            .global_offset(launch.global_offset)
+            .cooperative(launch.cooperative);
         built = launch
             .arguments
             .iter()
@@ -116,6 +142,7 @@ impl<'a> Session<'a> {
     }
 
     fn write_initial_memory(&self) -> Result<(), Failure> {
+        self.context.reset_malloc(self.malloc_bytes);
         for module in &self.modules {
             module.reset_variables()?;
         }

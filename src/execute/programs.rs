@@ -11,6 +11,8 @@ pub struct Programs {
     pub all: Vec<Program>,
     /// For each launch, the number of its program.
     pub of_launch: Vec<usize>,
+    /// Whether it is worth keeping room for `malloc`.
+    pub may_call_malloc: bool,
 }
 
 impl Programs {
@@ -26,7 +28,8 @@ impl Programs {
                 vec![files.collect::<Result<Vec<_>, _>>()?.concat()]
             }
         };
-        let mut programs = Self { all: Vec::new(), of_launch: Vec::new() };
+        let may_call_malloc = groups.iter().flatten().any(|source| source.text.contains("malloc"));
+        let mut programs = Self { all: Vec::new(), of_launch: Vec::new(), may_call_malloc };
         for launch in &case.launches {
             let number = programs
                 .all

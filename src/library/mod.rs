@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
-use ptx2spv_translator::{Error, Module, Problem, Source, link_groups};
+use ptx2spv_translator::{Error, Module, Problem, Source, Warning, link_groups};
 use rayon::prelude::*;
 
 pub use self::names::{argument_types, demangle};
@@ -44,6 +44,16 @@ pub struct Library {
     pub kernels: Vec<Kernel>,
     /// Why each unit that could not be read was refused.
     pub refused_units: Vec<Error>,
+}
+
+impl Library {
+    /// What NVIDIA's tools would refuse in the kernels.
+    pub fn warnings(&self) -> Vec<Warning> {
+        self.kernels
+            .par_iter()
+            .flat_map_iter(|kernel| kernel.module.warnings(&kernel.name))
+            .collect()
+    }
 }
 
 impl Selection {

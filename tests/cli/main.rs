@@ -15,6 +15,8 @@ mod release;
 mod run;
 mod schemes;
 mod snapshots;
+mod strict;
 mod support;
+mod system;
 mod test;
 mod translate;

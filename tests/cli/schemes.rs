@@ -20,17 +20,17 @@ fn scheme(body: &str) -> (String, Option<String>) {
 }
 
 #[test]
-fn meetings_of_the_whole_block_are_direct() {
+fn collectives_of_the_whole_block_are_direct() {
     for body in ["", "bar.sync 0;", SHUFFLE, "@%first ret;\nbar.sync 0;", "@%first bar.sync 0;"] {
         assert_eq!(scheme(body), ("direct".into(), None), "{body}");
     }
 }
 
 #[test]
-fn a_meeting_that_some_threads_miss_is_predicated() {
-    for meeting in ["bar.sync 0;", SHUFFLE] {
-        let body = format!("bar.sync 1;\n@%low ret;\n{meeting}");
-        assert_eq!(scheme(&body), ("predicated".into(), Some(meeting.into())));
+fn a_collective_that_some_threads_miss_is_predicated() {
+    for collective in ["bar.sync 0;", SHUFFLE] {
+        let body = format!("bar.sync 1;\n@%low ret;\n{collective}");
+        assert_eq!(scheme(&body), ("predicated".into(), Some(collective.into())));
     }
 }
 
@@ -84,7 +84,7 @@ fn threads_that_exit_from_a_loop_leave_its_counter_uniform() {
 }
 
 #[test]
-fn leavers_that_would_finish_too_late_are_scheduled() {
+fn early_exits_that_would_finish_too_late_are_scheduled() {
     let (wait, read) = ("bar.sync 0;", "ld.shared.u32 %thread, [flag];");
     let write = "st.shared.u32 [flag], 1;";
     let ending = |leave: &str, last: &str| scheme(&format!("{leave}\n{wait}\n{read}\nend: {last}"));

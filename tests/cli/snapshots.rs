@@ -53,10 +53,7 @@ fn modules_and_manifests() {
             std::fs::read(format!("{ROOT}/corpus/basics/{file}.ptx")).unwrap(),
         );
         for memory in MEMORY_MODES {
-            // The portable target's exact `fma` would be most of that kernel.
-            folder
-                .run(&format!("translate {file}.ptx --emit spv,asm --math fast --memory {memory}"))
-                .exits(0);
+            folder.run(&format!("translate {file}.ptx --emit spv,asm --memory {memory}")).exits(0);
             let module = folder.path(&format!("{kernel}.spv"));
             Ran::of(Command::new("spirv-val").args(["--target-env", "vulkan1.2"]).arg(module))
                 .exits(0);

@@ -59,4 +59,15 @@ pub struct Shape {
     /// The textures, surfaces and samplers. Without them, each is taken to be the plainest that
     /// suits the instructions on it, and the manifest lists what was assumed.
     pub images: Option<Vec<crate::images::Bound>>,
+    /// The bytes of the arguments at which a pointer into an allocation starts. With this list the
+    /// kernel takes nothing on trust: it reaches all [`heaps`](Self::heaps), lets pointers alias, and
+    /// reports an access through a pointer that names no heap.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pointers: Option<Vec<u32>>,
+    /// Takes `%gridid` from a hidden input. Otherwise it is 0.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub counts_launches: bool,
+    /// Takes the memory for `malloc` from a hidden input. Otherwise it is one more variable.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gives_malloc_heap: bool,
 }

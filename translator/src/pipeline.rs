@@ -9,7 +9,7 @@ use crate::front::lower::{Lowered, lower};
 use crate::ir::{Function, Phase, Structured, verify, verify_tree};
 use crate::passes::floats::Callee;
 use crate::passes::optimize::{into_ssa, narrow_to_words, promote_slots, tidy};
-use crate::passes::{floats, images, memory, regions, reports, warps, workarounds};
+use crate::passes::{endless, floats, images, memory, regions, reports, warps, workarounds};
 
 /// Verifies what a pass left, and gives it back.
 macro_rules! leaves {
@@ -26,7 +26,8 @@ macro_rules! leaves {
 pub(crate) fn translate(k: &Kernel) -> Result<Translation, Diagnostic> {
     let (f, (callees, interface)) = build_ir(k)?;
     let callee = |Callee { routine, body, result }| {
-        let body = leaves!(k, Native, workarounds::hide_zeros(k, body));
+        let body = leaves!(k, Native, workarounds::hide_zeros(k, body, Some(result)));
+        let body = leaves!(k, Native, workarounds::hide_sign_masks(k, body));
         Callee { routine, body: build_tree(k, body), result }
     };
     let callees: Vec<_> = callees.into_iter().map(callee).collect();
@@ -51,7 +52,9 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
 
     let f = leaves!(k, Resolved, memory::resolve_generic(k, f));
     let f = leaves!(k, Resolved, memory::add_checks(k, f));
-    let f = memory::bind_globals(k, &f);
+    let f = leaves!(k, Resolved, memory::lock_wide_accesses(f));
+    let f = leaves!(k, Resolved, endless::keep_endless_loops(f));
+    let (f, confined_writes) = memory::bind_globals(k, f);
     let f = leaves!(k, Bound, reports::expand_faults(k, f));
     let f = leaves!(k, Bound, tidy(narrow_to_words(&tidy(f))));
 
@@ -60,19 +63,28 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
     let (f, layout) = memory::place_memory(k, collectives.exchange_bytes, &f)?;
     let f = leaves!(k, Placed, tidy(f), "place_memory");
 
+    let f = leaves!(k, Placed, floats::canonicalize_nans(k, f));
     let f = leaves!(k, Placed, floats::check_in_runs(k, f));
     let (f, callees) = floats::expand_routines(k, &f);
     let f = leaves!(k, Native, f, "expand_routines");
 
     // No pass that could fold these away may follow them.
-    let f = leaves!(k, Native, workarounds::hide_zeros(k, f));
+    let f = leaves!(k, Native, workarounds::hide_zeros(k, f, None));
+    let f = leaves!(k, Native, workarounds::hide_sign_masks(k, f));
     let f = leaves!(k, Native, workarounds::avoid_joining_words(k, f));
     let f = leaves!(k, Native, workarounds::hide_loop_limits(k, f));
     let (f, detects_cut_loops) = workarounds::detect_cut_loops(k, f);
     let f = leaves!(k, Native, f, "detect_cut_loops");
 
-    let interface =
-        Interface { source_lines, formats: prints, images, collectives, layout, detects_cut_loops };
+    let interface = Interface {
+        source_lines,
+        prints,
+        confined_writes,
+        images,
+        collectives,
+        layout,
+        detects_cut_loops,
+    };
     Ok((f, (callees, interface)))
 }
 

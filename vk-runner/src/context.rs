@@ -5,9 +5,10 @@ use std::fmt;
 use std::rc::Rc;
 
 use bytemuck::Pod;
+use ptx2spv_translator::manifest::malloc;
 use ptx2spv_translator::{FloatBehaviour, Options, Target, extract};
 
-use crate::heaps::{self, Heaps};
+use crate::heaps::{self, Heaps, Place};
 use crate::vulkan::Commands;
 use crate::{Buffer, Device, Error, Module, Program};
 
@@ -22,6 +23,10 @@ pub(crate) struct Shared {
     pub(crate) commands: Commands,
     pub(crate) heaps: RefCell<Heaps>,
     pub(crate) handles_made: Cell<u32>,
+    pub(crate) launches_made: Cell<u32>,
+    /// The memory for `malloc`, once a kernel has needed it, and the bytes that it is to offer.
+    pub(crate) malloc_heap: RefCell<Option<Place>>,
+    pub(crate) malloc_limit: Cell<u64>,
 }
 
 impl Device {
@@ -60,6 +65,9 @@ impl Context {
             commands: Commands::new(&device.0.gpu)?,
             heaps: RefCell::new(Heaps::new(&device.0.gpu, options)),
             handles_made: Cell::new(0),
+            launches_made: Cell::new(0),
+            malloc_heap: RefCell::new(None),
+            malloc_limit: Cell::new(malloc::DEFAULT_LIMIT),
         })))
     }
 

@@ -156,6 +156,15 @@ impl Heaps {
         &self.heaps[number as usize - 1].buffer
     }
 
+    /// The start and the size of the part of each heap that an access may start in. It leaves out
+    /// the addresses next to null, and opens with some bytes of the gap before the first allocation.
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = [u64; 2]> {
+        const WIDEST_ACCESS: u64 = 16;
+        self.heaps.iter().map(|heap| {
+            [heap.address + ALIGNMENT / 2, heap.buffer.size - ALIGNMENT / 2 - WIDEST_ACCESS]
+        })
+    }
+
     pub(crate) fn allocations(&self) -> impl Iterator<Item = &Place> {
         self.live.values()
     }

@@ -34,6 +34,7 @@ mod heaps;
 mod images;
 mod kernel;
 mod launch;
+mod malloc;
 mod module;
 mod probe;
 mod status;

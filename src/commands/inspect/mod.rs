@@ -39,6 +39,7 @@ pub fn execute(mut arguments: Arguments) -> Result<(), Failure> {
     let target = arguments.translation.target()?.unwrap_or_default();
     arguments.selection.kernels.extend(arguments.case.clone());
     let mut library = arguments.selection.load()?;
+    arguments.translation.warn(library.warnings())?;
     if let Some(wanted) = &arguments.case {
         // A case names its kernel, so a name that recurs in several units is one choice.
         let mut seen = std::collections::HashSet::new();

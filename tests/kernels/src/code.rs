@@ -90,11 +90,11 @@ pub(crate) enum Action {
     Call(Arg),
     Return,
     Exit,
-    Meet(Meeting),
+    Collective(Collective),
 }
 
 #[derive(Clone)]
-pub(crate) struct Meeting {
+pub(crate) struct Collective {
     /// Threads meet where this is the same, be it at different steps.
     pub(crate) kind: String,
     pub(crate) party: Party,

@@ -1,16 +1,16 @@
 //! Functions whose branches go anywhere, so that most of their loops have several entries.
 //!
-//! Meetings in such a graph are valid if all are of one kind and wait for everyone: a thread
+//! Collectives in such a graph are valid if all are of one kind and wait for everyone: a thread
 //! comes to one of them or exits, whichever way it takes.
 
 use crate::code::{Action, Class, Label, Level, Reg};
-use crate::meetings::{Company, Kind};
+use crate::collectives::{Kind, Members};
 use crate::writer::*;
 
 /// What the functions of one kernel have in common.
 #[derive(Clone, Copy)]
 pub(crate) struct Style {
-    pub(crate) meeting: Option<Kind>,
+    pub(crate) collective: Option<Kind>,
     /// Conditions are of this level or wider.
     pub(crate) narrowest: Level,
 }
@@ -18,7 +18,7 @@ pub(crate) struct Style {
 impl Writer {
     pub(crate) fn graph(&mut self, blocks: usize, style: Style) {
         let labels: Vec<Label> = (0..=blocks).map(|_| self.label()).collect();
-        let meeting_odds = self.pick(&[2, 4, 8]);
+        let collective_odds = self.pick(&[2, 4, 8]);
         for block in 0..blocks {
             self.place(labels[block]);
             self.optional(|w| {
@@ -32,14 +32,14 @@ impl Writer {
             for _ in 0..self.rng.u8(..3) {
                 self.plain(Level::Block);
             }
-            if let Some(kind) = style.meeting.filter(|_| self.one_in(meeting_odds)) {
-                let company = Company {
+            if let Some(kind) = style.collective.filter(|_| self.one_in(collective_odds)) {
+                let members = Members {
                     mask: u64::MAX.into(),
                     is_whole: false,
                     is_aligned: false,
                     together: Level::Block,
                 };
-                self.optional(|w| w.meeting(kind, company));
+                self.optional(|w| w.collective(kind, members));
             }
             if self.one_in(6) {
                 self.optional(Self::counted_loop);

@@ -1,6 +1,6 @@
 //! Runs steps as the PTX ISA describes threads: each on its own, until it must wait for others.
 
-use crate::code::{Action, Arg, Class, Label, Meeting, Party, REGISTERS, Reg, Step, low_bits};
+use crate::code::{Action, Arg, Class, Collective, Label, Party, REGISTERS, Reg, Step, low_bits};
 use crate::writer::{PASSED, RETURNED};
 use crate::{Kernel, SLICE_BYTES};
 
@@ -8,7 +8,7 @@ use crate::{Kernel, SLICE_BYTES};
 pub(crate) const TABLE: u64 = 0;
 pub(crate) const DATA: u64 = 1 << 10;
 pub(crate) const SHARED: u64 = 1 << 16;
-pub(crate) const BOARD: u64 = SHARED + (1 << 13);
+pub(crate) const EXCHANGE: u64 = SHARED + (1 << 13);
 const LOCAL: u64 = 1 << 17;
 const STACK_BYTES: u64 = 1 << 10;
 const FRAME_BYTES: u64 = 64;
@@ -74,8 +74,8 @@ impl Thread<'_> {
         LOCAL + STACK_BYTES * self.index as u64 + FRAME_BYTES * self.frames.len() as u64
     }
 
-    /// Runs to the next meeting, or to the thread's exit.
-    fn run<'k>(&mut self, functions: &'k [Vec<Step>]) -> Option<&'k Meeting> {
+    /// Runs to the next collective, or to the thread's exit.
+    fn run<'k>(&mut self, functions: &'k [Vec<Step>]) -> Option<&'k Collective> {
         while let Some(frame) = self.frames.last_mut() {
             let steps = &functions[frame.function];
             let step = &steps[frame.next];
@@ -100,7 +100,7 @@ impl Thread<'_> {
                     RETURNED.into_iter().zip(values).for_each(|(reg, value)| self.set(reg, value));
                 }
                 Action::Return | Action::Exit => self.frames.clear(),
-                Action::Meet(meeting) => return Some(meeting),
+                Action::Collective(collective) => return Some(collective),
             }
         }
         None
@@ -113,15 +113,15 @@ fn find(steps: &[Step], label: Label) -> usize {
 }
 
 struct Waiting<'k> {
-    meeting: &'k Meeting,
+    collective: &'k Collective,
     /// The threads that it waits for, unless they exit.
     party: Vec<usize>,
     offer: u64,
 }
 
 impl<'k> Waiting<'k> {
-    fn new(meeting: &'k Meeting, thread: &Thread, threads: usize) -> Self {
-        let is_member = |&other: &usize| match meeting.party {
+    fn new(collective: &'k Collective, thread: &Thread, threads: usize) -> Self {
+        let is_member = |&other: &usize| match collective.party {
             Party::Block => true,
             Party::First(count) => other < count,
             Party::Lanes(mask) => {
@@ -130,11 +130,11 @@ impl<'k> Waiting<'k> {
         };
         let party: Vec<usize> = (0..threads).filter(is_member).collect();
         assert!(party.contains(&thread.index), "a thread is not in its own mask");
-        Self { meeting, party, offer: thread.get(meeting.offer) }
+        Self { collective, party, offer: thread.get(collective.offer) }
     }
 
     fn meets(&self, other: &Self) -> bool {
-        self.meeting.kind == other.meeting.kind && self.party == other.party
+        self.collective.kind == other.collective.kind && self.party == other.party
     }
 }
 
@@ -158,8 +158,9 @@ fn run_block(kernel: &Kernel, block: usize, memory: &mut [u8]) {
         for (index, frames) in stacks.iter_mut().enumerate() {
             if waiting[index].is_none() {
                 let mut thread = Thread { index, block, frames, memory };
-                let meeting = thread.run(&kernel.functions);
-                waiting[index] = meeting.map(|meeting| Waiting::new(meeting, &thread, threads));
+                let collective = thread.run(&kernel.functions);
+                waiting[index] =
+                    collective.map(|collective| Waiting::new(collective, &thread, threads));
             }
         }
         if waiting.iter().all(Option::is_none) {
@@ -178,12 +179,12 @@ fn run_block(kernel: &Kernel, block: usize, memory: &mut [u8]) {
             offers[index] = waiting[index].as_ref().map(|one| one.offer);
         }
         for index in party {
-            let Some(Waiting { meeting, .. }) = waiting[index].take() else { continue };
-            let offers = match meeting.party {
+            let Some(Waiting { collective, .. }) = waiting[index].take() else { continue };
+            let offers = match collective.party {
                 Party::Lanes(_) => &offers[index & !31..][..32],
                 _ => &offers,
             };
-            (meeting.finish)(
+            (collective.finish)(
                 &mut Thread { index, block, frames: &mut stacks[index], memory },
                 offers,
             );

@@ -5,9 +5,9 @@
 
 mod arithmetic;
 mod code;
+mod collectives;
 mod graph;
 mod host;
-mod meetings;
 mod memory;
 mod structured;
 mod writer;
@@ -80,12 +80,12 @@ impl Kernel {
                 return w.nest(depth);
             }
             let blocks = w.rng.usize(4..24);
-            w.graph(blocks, Style { meeting: None, narrowest: Level::Thread });
+            w.graph(blocks, Style { collective: None, narrowest: Level::Thread });
         })
     }
 
     /// A kernel that mixes control flow with barriers and warp instructions.
-    pub fn with_meetings(seed: u64) -> Self {
+    pub fn with_collectives(seed: u64) -> Self {
         let blocks = [
             [32, 1, 1],
             [64, 1, 1],
@@ -106,7 +106,7 @@ impl Kernel {
             }
             let kind = if w.rng.bool() { w.barrier_kind() } else { w.warp_kind() };
             let (blocks, narrowest) = (w.rng.usize(3..12), w.level());
-            w.graph(blocks, Style { meeting: Some(kind), narrowest });
+            w.graph(blocks, Style { collective: Some(kind), narrowest });
         })
     }
 
@@ -145,7 +145,7 @@ impl Kernel {
         let (bits, threads) = (self.address_bits, self.threads() as u64);
         let mut text = format!(
             ".version 8.0\n.target sm_90\n.address_size {bits}\n\
-             .shared .align 16 .b8 areas[{}];\n.shared .align 8 .b8 board[{}];\n",
+             .shared .align 16 .b8 areas[{}];\n.shared .align 8 .b8 exchange[{}];\n",
             threads * AREA_BYTES,
             threads * 8
         );

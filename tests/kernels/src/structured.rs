@@ -1,8 +1,8 @@
 //! Functions of nested conditions and loops, as a CUDA programmer writes them. Each place knows
-//! which threads reach it together, so meetings of every kind can be mixed.
+//! which threads reach it together, so collectives of every kind can be mixed.
 
 use crate::code::{Action, Arg, Class, Label, Level, Reg};
-use crate::meetings::{Company, Kind};
+use crate::collectives::{Kind, Members};
 use crate::writer::*;
 
 #[derive(Clone, Copy)]
@@ -22,17 +22,17 @@ pub(crate) struct Structured<'a> {
     /// The level at which threads may exit early, if they may.
     exits: Option<Level>,
     /// Whether threads may wait for one another at different instructions.
-    meets_apart: bool,
+    converges_apart: bool,
 }
 
 impl<'a> Structured<'a> {
     pub(crate) fn write(w: &'a mut Writer) {
         let narrowest = w.level().max(w.level());
         let exits = w.rng.bool().then(|| w.level().max(w.level()));
-        let meets_apart = w.one_in(4);
+        let converges_apart = w.one_in(4);
         let place =
             Place { together: Level::Block, mask: u64::MAX.into(), depth: 0, escapes: None };
-        Self { w, narrowest, exits, meets_apart }.sequence(place);
+        Self { w, narrowest, exits, converges_apart }.sequence(place);
     }
 
     fn sequence(&mut self, place: Place) {
@@ -42,8 +42,8 @@ impl<'a> Structured<'a> {
     }
 
     fn optional(&mut self, write: impl FnOnce(&mut Structured)) {
-        let Self { narrowest, exits, meets_apart, .. } = *self;
-        self.w.optional(|w| write(&mut Structured { w, narrowest, exits, meets_apart }));
+        let Self { narrowest, exits, converges_apart, .. } = *self;
+        self.w.optional(|w| write(&mut Structured { w, narrowest, exits, converges_apart }));
     }
 
     fn statement(&mut self, place: Place) {
@@ -53,12 +53,12 @@ impl<'a> Structured<'a> {
             3..5 if may_nest => self.repetition(place, level),
             5 if may_nest && self.w.kernel.functions.len() < 3 => self.call(place),
             6 if may_nest => self.halves(place),
-            7 if self.meets_apart => self.meeting_apart(place),
+            7 if self.converges_apart => self.collective_apart(place),
             8 => self.exit(place),
             9 => self.escape(place),
             10..16 => {
                 let kind = self.kind(place);
-                self.w.meeting(kind, self.company(place));
+                self.w.collective(kind, self.members(place));
             }
             _ => self.w.plain(place.together),
         }
@@ -72,11 +72,11 @@ impl<'a> Structured<'a> {
         }
     }
 
-    fn company(&self, place: Place) -> Company {
+    fn members(&self, place: Place) -> Members {
         let is_whole = place.together < Level::Thread
             && self.exits < Some(Level::Thread)
             && self.w.kernel.threads().is_multiple_of(32);
-        Company { mask: place.mask, is_whole, is_aligned: true, together: place.together }
+        Members { mask: place.mask, is_whole, is_aligned: true, together: place.together }
     }
 
     /// The place of those who go on because of a truth of this level.
@@ -182,11 +182,11 @@ impl<'a> Structured<'a> {
     }
 
     fn call(&mut self, place: Place) {
-        let Self { narrowest, exits, meets_apart, .. } = *self;
+        let Self { narrowest, exits, converges_apart, .. } = *self;
         let mask = if place.together == Level::Thread { MASK.into() } else { place.mask };
         let inside = Place { mask, escapes: None, ..place };
         let callee =
-            self.w.callee(|w| Structured { w, narrowest, exits, meets_apart }.sequence(inside));
+            self.w.callee(|w| Structured { w, narrowest, exits, converges_apart }.sequence(inside));
         let (own, passed) = (self.w.fresh(), self.w.fresh());
         self.w.copy(own, MASK);
         self.w.copy(passed, place.mask);
@@ -197,7 +197,7 @@ impl<'a> Structured<'a> {
         self.w.copy(MASK, own);
     }
 
-    fn meeting_apart(&mut self, place: Place) {
+    fn collective_apart(&mut self, place: Place) {
         let warps = self.w.kernel.threads() / 32;
         if place.together == Level::Block && self.exits.is_none() && warps > 1 && self.w.rng.bool()
         {
@@ -211,17 +211,17 @@ impl<'a> Structured<'a> {
         }
         let (kind, level) = (self.kind(place), self.w.level());
         let together = place.together.max(level);
-        // Only the arms of a whole warp's shuffle might differ in how many meetings they have.
-        let company = Company {
+        // Only the arms of a whole warp's shuffle might differ in how many collectives they have.
+        let members = Members {
             is_whole: false,
             is_aligned: level < Level::Thread,
             together,
-            ..self.company(place)
+            ..self.members(place)
         };
         let truth = self.w.condition(level);
         self.either(truth, |s, _| {
             s.w.plain(together);
-            s.w.meeting(kind, company);
+            s.w.collective(kind, members);
         });
     }
 }

@@ -67,8 +67,8 @@ pub(crate) struct Writer {
     /// The guard of the steps that follow.
     pub(crate) guard: Guard,
     pub(crate) uses_memory: bool,
-    /// Bytes that each thread has on the shared board.
-    pub(crate) board_bytes: u64,
+    /// Bytes that each thread has in the exchange buffer.
+    pub(crate) exchange_bytes: u64,
     labels: usize,
     fresh: usize,
 }
@@ -86,14 +86,14 @@ impl Writer {
             functions: vec![Vec::new()],
             optional: Vec::new(),
         };
-        let (uses_memory, board_bytes) = (rng.u8(..3) > 0, 1 << rng.u8(..4));
+        let (uses_memory, exchange_bytes) = (rng.u8(..3) > 0, 1 << rng.u8(..4));
         Self {
             rng,
             kernel,
             function: 0,
             guard: None,
             uses_memory,
-            board_bytes,
+            exchange_bytes,
             labels: 0,
             fresh: FIRST_FRESH,
         }

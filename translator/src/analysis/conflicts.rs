@@ -1,8 +1,16 @@
-//! Finds out whether threads that must meet can be at different collectives.
+//! Finds out whether threads that wait for one another can be at different collectives.
 //!
-//! Walking the regions in order is right if, wherever threads part, both ways lead to the same next
-//! collective, or one leads to none. A branch at which that next collective changes counts as a collective
-//! itself, and so does the header of a loop that holds one: it tells one trip from the next.
+//! The predicated scheme walks the regions in order, and completes each collective when it gets there.
+//! That is right if, wherever threads diverge, both ways lead to the same next collective, or one way
+//! leads to none:
+//!
+//! ```text
+//! if (tid < 5) return;   barrier;              // no conflict: one way has no barrier
+//! if (tid < 5) barrier;  else barrier;         // a conflict: each arm waits for the other
+//! ```
+//!
+//! A branch at which the next collective changes counts as a collective itself. So does the header of a
+//! loop that holds one, since it tells one trip from the next.
 
 use rustc_hash::FxHashMap;
 
@@ -32,7 +40,7 @@ pub(crate) fn find_conflict(tree: &Structured, uniformity: &Uniformities) -> Opt
     survey.note_branches(&tree.body, uniformity);
     let is_barrier =
         |value: Value| matches!(function[value].op, Op::Collective(Collective::Barrier(_)));
-    // Lanes cannot meet across a barrier, and those of an `activemask` are together already.
+    // No warp collective can complete across a barrier, and those of an `activemask` are together already.
     let may_be_apart = |value: Value| match function[value].op {
         Op::Collective(Collective::Warp(_, Convergence::Members)) => {
             function[function[value].args[0]].op
@@ -66,22 +74,22 @@ impl Survey<'_> {
         }
     }
 
-    /// `together` is the level of the threads that these collectives bring together.
+    /// `together` is the group of threads that the wanted collectives wait for.
     fn conflict(
         &self,
         together: Uniformity,
-        meets: impl Fn(Value) -> bool,
+        is_wanted: impl Fn(Value) -> bool,
         separates: impl Fn(Value) -> bool,
     ) -> Option<u32> {
         let function = self.function;
         let mut fixed: IdMap<Block, Option<Next>> = function.blocks.table(None);
         for &block in &self.cfg.order {
             let insts = || function[block].insts.iter().copied();
-            let first = insts().find(|&value| meets(value) || separates(value));
+            let first = insts().find(|&value| is_wanted(value) || separates(value));
             fixed[block] = first.map(|value| {
-                meets(value).then(|| (Place::Collective(value), function[value].position))
+                is_wanted(value).then(|| (Place::Collective(value), function[value].position))
             });
-            if let Some(collective) = insts().find(|&value| meets(value)) {
+            if let Some(collective) = insts().find(|&value| is_wanted(value)) {
                 for header in self.loops.around(block) {
                     fixed[header].get_or_insert(Some((
                         Place::Header(header),
@@ -115,6 +123,6 @@ impl Survey<'_> {
                 return conflict;
             }
         }
-        function.placed().find(|&(value, _)| meets(value)).map(|(_, inst)| inst.position)
+        function.placed().find(|&(value, _)| is_wanted(value)).map(|(_, inst)| inst.position)
     }
 }

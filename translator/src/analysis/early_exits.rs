@@ -1,13 +1,20 @@
 //! Finds out whether walking the regions in order would open a barrier too soon.
 //!
-//! A barrier waits until the threads that miss it, its *leavers*, have exited. In the walk they only
-//! idle, and finish afterward. That shows if they then touch memory that threads both read and write.
+//! A barrier waits until the threads that miss it have exited. In the predicated walk such an
+//! *early-exit* thread only idles, and does the rest of its work after the barrier has opened. That can
+//! be seen if the work touches memory that threads both read and write:
+//!
+//! ```text
+//! if (tid >= 5) { barrier; x = shared[0]; }    // must see the store of threads 0 to 4,
+//! shared[tid] = 1;                             // which the walk comes to only here
+//! ```
 
 use std::cmp::Reverse;
 
 use rustc_hash::FxHashSet;
 
 use super::uniformity::{Uniformities, Uniformity, break_uniformity};
+use crate::front::Kernel;
 use crate::ir::image::TexelOp;
 use crate::ir::{Area, Block, Cfg, Collective, Function, IdMap, Op, Space, Value};
 use crate::ir::{Node, Structured};
@@ -25,19 +32,28 @@ fn is_barrier(op: Op) -> bool {
     matches!(op.collective(), Some(Collective::Barrier(_)))
 }
 
-/// The position of a barrier that the walk would pass before its leavers have finished. Needs a
+/// The position of a barrier that the walk would pass before the threads that miss it have finished. Needs a
 /// kernel without conflicts.
-pub(crate) fn find_late_exit(tree: &Structured, uniformity: &Uniformities) -> Option<u32> {
+pub(crate) fn find_late_exit(
+    kernel: &Kernel,
+    tree: &Structured,
+    uniformity: &Uniformities,
+) -> Option<u32> {
     let function = &tree.function;
-    let mut walk =
-        Walk { function, uniformity, times: function.insts.table(0), now: 0, partings: Vec::new() };
+    let mut walk = Walk {
+        function,
+        uniformity,
+        times: function.insts.table(0),
+        now: 0,
+        divergences: Vec::new(),
+    };
     walk.visit(&tree.body, false);
     let (cfg, times) = (Cfg::new(function), &walk.times);
-    let contested = contested_memory(function);
-    let is_contested = |op| memory_of(op).is_some_and(|memory| contested.contains(&memory));
+    let contested = contested_memory(kernel, function);
+    let is_contested = |op| memory_of(kernel, op).is_some_and(|memory| contested.contains(&memory));
     let first_barrier = least_ahead(function, &cfg, is_barrier, |value| times[value]);
     let last_touch = least_ahead(function, &cfg, is_contested, |value| Reverse(times[value]));
-    walk.partings.iter().find_map(|&block| {
+    walk.divergences.iter().find_map(|&block| {
         let [one, other] = function[block].end.edges() else { return None };
         let (barrier, leaving) = match (first_barrier[one.to], first_barrier[other.to]) {
             (Some(barrier), None) => (barrier, other.to),
@@ -55,7 +71,7 @@ struct Walk<'a> {
     times: IdMap<Value, u32>,
     now: u32,
     /// The blocks at whose branch some threads may leave while others wait.
-    partings: Vec<Block>,
+    divergences: Vec<Block>,
 }
 
 impl Walk<'_> {
@@ -69,17 +85,17 @@ impl Walk<'_> {
                     self.times[*value] = self.now;
                 }
                 Node::If { condition, arms, origin } => {
-                    let parts = apart || self.uniformity[*condition] > Uniformity::Block;
-                    self.partings.extend(origin.filter(|_| parts));
+                    let diverges = apart || self.uniformity[*condition] > Uniformity::Block;
+                    self.divergences.extend(origin.filter(|_| diverges));
                     let mut ways =
                         arms.each_ref().map(|arm| (holds_barrier(self.function, arm), arm));
                     ways.sort_by_key(|&(waits, _)| waits);
-                    ways.into_iter().for_each(|(waits, arm)| self.visit(arm, parts && !waits));
+                    ways.into_iter().for_each(|(waits, arm)| self.visit(arm, diverges && !waits));
                 }
                 Node::Loop(body) => {
-                    let parts =
+                    let diverges =
                         apart || break_uniformity(body, self.uniformity) > Some(Uniformity::Block);
-                    self.visit(body, parts && !holds_barrier(self.function, body));
+                    self.visit(body, diverges && !holds_barrier(self.function, body));
                 }
                 Node::Break => {}
             }
@@ -123,25 +139,26 @@ enum Memory {
 }
 
 /// What the operation touches that the kernel's other threads can too.
-fn memory_of(op: Op) -> Option<Memory> {
+fn memory_of(kernel: &Kernel, op: Op) -> Option<Memory> {
     if let Op::Texel(TexelOp::Read | TexelOp::Write | TexelOp::Reduce(_), _) = op {
         return Some(Memory::Surfaces);
     }
     match op.access()?.space {
         Space::Array(Area::Surface(_)) => Some(Memory::Surfaces),
+        Space::Bytes(_) if kernel.buffers_may_overlap() => Some(Memory::Space(Space::Global)),
         space @ (Space::Shared | Space::Bytes(_) | Space::Device) => Some(Memory::Space(space)),
         _ => None,
     }
 }
 
 /// The memory that the kernel both reads and writes.
-fn contested_memory(function: &Function) -> FxHashSet<Memory> {
+fn contested_memory(kernel: &Kernel, function: &Function) -> FxHashSet<Memory> {
     let (mut read, mut written) = (FxHashSet::default(), FxHashSet::default());
     for (_, inst) in function.insts.iter() {
         // An atomic whose result nothing uses only writes.
-        read.extend(inst.args.iter().filter_map(|&arg| memory_of(function[arg].op)));
+        read.extend(inst.args.iter().filter_map(|&arg| memory_of(kernel, function[arg].op)));
         if !matches!(inst.op, Op::Load(_) | Op::Texel(TexelOp::Read, _)) {
-            written.extend(memory_of(inst.op));
+            written.extend(memory_of(kernel, inst.op));
         }
     }
     &read & &written

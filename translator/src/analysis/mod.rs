@@ -4,5 +4,6 @@ pub(crate) mod addresses;
 pub(crate) mod conflicts;
 pub(crate) mod early_exits;
 pub(crate) mod lanes;
+pub(crate) mod loop_exits;
 pub(crate) mod uniformity;
 pub(crate) mod waits;

@@ -1,213 +1,245 @@
-//! Finds the loops that wait for another thread to write memory. Each trip of one must let the
-//! other threads run.
+//! Finds the loops that may wait for another thread, and so must let the others run.
 //!
-//! Such a loop reads one address again and again, by an ordered load or an atomic that does not
-//! count, and branches on the result. A compare-and-swap that retries with what it saw waits for nobody.
+//! A loop is a wait if leaving it depends on an ordered read, unless it is proved to end with no help.
+//! There are three such proofs:
+//!
+//! ```text
+//! for (i = 0; i < n; i++) if (flags[i]) break;           // counted, and reads each place once
+//! do { seen = cas(p, old = seen, f(old)) } while (seen != old);   // alone, its second try succeeds
+//! while (atomicAdd(next, 1) < n) work();                 // its own tickets reach the limit
+//! ```
+//!
+//! A counted loop that reads one place again and again is still a wait: it is a spin with a time limit.
 
 use rustc_hash::FxHashSet;
 
+use super::loop_exits::{Body, Nest, SEARCH_DEPTH, Test, is_positive, memory_of};
 use crate::ir::*;
 
-/// How far an address is followed back.
-const SEARCH_DEPTH: u32 = 6;
-
-pub(crate) struct Poll {
+pub(crate) struct Wait {
     pub(crate) header: Block,
     /// Of the read.
     pub(crate) position: u32,
+    pub(crate) pace: Pace,
     /// Whether another block may be what it waits for.
     pub(crate) is_global: bool,
     /// Whether a trip that goes round again changes nothing.
     pub(crate) is_pure: bool,
 }
 
-struct Body<'a> {
-    function: &'a Function,
-    cfg: &'a Cfg,
-    incoming: &'a IdMap<Value, Values>,
-    header: Block,
-    blocks: Vec<Block>,
-    /// The values that are computed in the loop, and can differ from one trip to the next.
-    varying: FxHashSet<Value>,
-    /// Old code waits with a plain load and a fence.
-    has_fence: bool,
+/// Needs SSA, and loops that are tame.
+pub(crate) fn find_waits(function: &Function) -> Vec<Wait> {
+    let cfg = Cfg::new(function);
+    let nest = Nest::new(function, &cfg).expect("the graph was made reducible");
+    nest.loops.headers.iter().filter_map(|&header| nest.body(header).as_wait()).collect()
 }
 
-pub(crate) fn find_polls(function: &Function) -> Vec<Poll> {
-    let cfg = Cfg::new(function);
-    let (loops, incoming) = (Loops::new(function, &cfg), function.incoming());
-    let mut blocks = function.blocks.table(Vec::new());
-    for &block in &cfg.order {
-        loops.around(block).for_each(|header| blocks[header].push(block));
+/// The memory that an operation touches, if the kernel's other threads can write it.
+fn shared_with_others(op: Op) -> Option<Space> {
+    if let Op::Texel(image::TexelOp::Read, _) = op {
+        return Some(Space::Global);
     }
-    let poll_of = |&header: &Block| {
-        let blocks = std::mem::take(&mut blocks[header]);
-        let (mut varying, mut has_fence) = (FxHashSet::default(), false);
-        for &value in blocks
-            .iter()
-            .flat_map(|&block| function[block].params.iter().chain(&function[block].insts))
-        {
-            has_fence |= matches!(function[value].op, Op::Fence(_));
-            if !function[value].op.is_pure()
-                || function[value].args.iter().any(|arg| varying.contains(arg))
-            {
-                varying.insert(value);
-            }
-        }
-        Body { function, cfg: &cfg, incoming: &incoming, header, blocks, varying, has_fence }
-            .poll(&loops)
-    };
-    loops.headers.iter().filter_map(poll_of).collect()
+    match memory_of(op.access()?.space) {
+        Space::Array(Area::Surface(_)) => Some(Space::Global),
+        space => Some(space).filter(|space| matches!(space, Space::Global | Space::Shared)),
+    }
+}
+
+fn is_ordered(op: Op) -> bool {
+    op.access().is_some_and(|access| access.order != Order::Weak)
 }
 
 impl Body<'_> {
-    fn insts(&self) -> impl Iterator<Item = (Value, &Inst)> {
-        self.blocks
-            .iter()
-            .flat_map(|&block| &self.function[block].insts)
-            .map(|&value| (value, &self.function[value]))
+    fn inst(&self, value: Value) -> &Inst {
+        &self.nest.function[value]
     }
 
-    /// The varying values that the branches of these blocks depend on.
-    fn inputs_of(&self, blocks: impl Iterator<Item = Block>) -> FxHashSet<Value> {
-        let mut pending: Vec<Value> =
-            blocks.filter_map(|block| self.function[block].end.condition()).collect();
-        let mut inputs = FxHashSet::default();
-        while let Some(value) = pending.pop() {
-            if self.varying.contains(&value) && inputs.insert(value) {
-                pending.extend(self.function[value].args.iter().chain(&self.incoming[value]));
-            }
+    fn as_wait(&self) -> Option<Wait> {
+        let inputs = self.exit_inputs();
+        let mut reads = self.reads_among(&inputs);
+        if reads.is_empty() || self.retries() || self.draws_tickets(&reads) {
+            return None;
         }
-        inputs
-    }
-
-    fn reads_in_place(&self, inst: &Inst) -> bool {
-        let reads = match inst.op {
-            Op::Load(access) if access.order == Order::Weak => {
-                self.has_fence
-                    && matches!(access.space, Space::Shared | Space::Bytes(_) | Space::Device)
-            }
-            Op::Load(_) => true,
-            Op::Atomic(_, AtomicOp::Combine(Combine::Add | Combine::Xor)) => {
-                self.function.as_constant(inst.args[1]) == Some(0)
-            }
-            Op::Atomic(_, AtomicOp::Swap | AtomicOp::CompareSwap | AtomicOp::Combine(_)) => {
-                !self.varying.contains(&inst.args[1])
-            }
-            _ => false,
-        };
-        reads && self.may_stay(inst.args[0], SEARCH_DEPTH)
-    }
-
-    /// Whether a value can be the same on the next trip, as an index is that moves on only when
-    /// its flag is set.
-    fn may_stay(&self, value: Value, depth: u32) -> bool {
-        let inst = &self.function[value];
-        if !self.varying.contains(&value) {
-            true
-        } else if self.function[self.header].params.contains(&value) {
-            self.incoming[value].iter().any(|&next| self.may_equal(next, value, SEARCH_DEPTH))
-        } else {
-            depth > 0
-                && inst.op.is_pure()
-                && inst.args.iter().all(|&arg| self.may_stay(arg, depth - 1))
-        }
-    }
-
-    fn may_equal(&self, value: Value, param: Value, depth: u32) -> bool {
-        let inst = &self.function[value];
-        if value == param || depth == 0 {
-            return value == param;
-        }
-        let any =
-            |values: &[Value]| values.iter().any(|&one| self.may_equal(one, param, depth - 1));
-        let may_be_zero = |&step: &Value| {
-            let choices = self.function.operands_of::<3>(step, Scalar::Select);
-            choices.is_some_and(|all| {
-                all[1..].iter().any(|&one| self.function.as_constant(one) == Some(0))
-            })
-        };
-        match inst.op {
-            Op::Param => {
-                !self.function[self.header].params.contains(&value) && any(&self.incoming[value])
-            }
-            Op::Scalar(Scalar::Select) => any(&inst.args[1..]),
-            Op::Scalar(Scalar::Add | Scalar::Sub) => {
-                inst.args.iter().any(may_be_zero) && any(&inst.args)
-            }
-            _ => false,
-        }
-    }
-
-    fn poll(&self, loops: &Loops) -> Option<Poll> {
-        let reads: Vec<(Value, &Inst)> =
-            self.insts().filter(|(_, inst)| self.reads_in_place(inst)).collect();
-        reads.first()?;
-        let is_retry = |inst: &Inst| {
-            matches!(inst.op, Op::Atomic(_, AtomicOp::CompareSwap))
-                && self.varying.contains(&inst.args[1])
-        };
-        let retried: FxHashSet<Value> =
-            self.insts().filter(|(_, inst)| is_retry(inst)).map(|(_, inst)| inst.args[0]).collect();
-        let is_shared =
-            |inst: &Inst| inst.op.access().is_some_and(|access| access.space == Space::Shared);
-        // A barrier on every trip lets the rest of the block run.
-        let meets_block = self.blocks.iter().any(|&block| {
-            let has_barrier = self.function[block].insts.iter().any(|&value| {
-                self.function[value].op == Op::Collective(Collective::Barrier(BarrierKind::Sync))
+        if self.is_counted() {
+            reads.retain(|&read| {
+                self.only_looks(read) && !self.advances(self.inst(read).args[0], SEARCH_DEPTH)
             });
-            has_barrier && self.is_on_every_trip(block)
-        });
-        let inputs = self.inputs_of(self.blocks.iter().copied());
-        let only_retries = |inst: &Inst| {
-            retried.contains(&inst.args[0])
-                && self.latches().count() == 1
-                && self.branches().count() <= 2
-        };
-        let waits = |&(value, inst): &(Value, &Inst)| {
-            inputs.contains(&value) && !only_retries(inst) && !(meets_block && is_shared(inst))
-        };
-        let polled: Vec<&Inst> = reads.into_iter().filter(waits).map(|(_, inst)| inst).collect();
-        let is_global = !polled.iter().all(|inst| is_shared(inst));
-        Some(Poll {
+        }
+        let spins = |&read: &Value| self.only_looks(read) && !self.varies(self.inst(read).args[0]);
+        let is_global =
+            reads.iter().any(|&read| shared_with_others(self.inst(read).op) == Some(Space::Global));
+        Some(Wait {
             header: self.header,
-            position: polled.first()?.position,
+            position: self.inst(*reads.first()?).position,
+            pace: if reads.iter().any(spins) { Pace::Always } else { Pace::Sometimes },
             is_global,
-            is_pure: !is_global && self.is_pure(loops),
+            is_pure: !is_global && self.is_pure(&inputs),
         })
     }
 
-    fn branches(&self) -> impl Iterator<Item = Block> {
-        self.blocks.iter().copied().filter(|&block| self.function[block].end.condition().is_some())
-    }
-
-    fn latches(&self) -> impl Iterator<Item = Block> {
-        self.cfg.predecessors[self.header]
-            .iter()
-            .copied()
-            .filter(|&from| self.cfg.dominates(self.header, from))
-    }
-
-    fn is_on_every_trip(&self, block: Block) -> bool {
-        self.latches().all(|latch| self.cfg.dominates(block, latch))
-    }
-
-    /// Whether the loop has no effect but its polls, and leaving it depends on memory alone.
-    fn is_pure(&self, loops: &Loops) -> bool {
-        let leaves = |&block: &Block| {
-            self.function[block]
-                .end
-                .edges()
-                .iter()
-                .any(|edge| !loops.contains(self.header, edge.to))
+    /// The reads by which the loop can learn of what a thread does that may not be running.
+    fn reads_among(&self, inputs: &FxHashSet<Value>) -> Vec<Value> {
+        // Old code waits with a plain load and a fence. A loop that depends on nothing else that could
+        // change has only another thread to end it, fence or not.
+        let has_fence = self.insts().any(|(_, inst)| matches!(inst.op, Op::Fence(_)));
+        let is_stuck =
+            !self.depends_on_trip(inputs) && self.insts().all(|(_, inst)| !inst.op.has_effect());
+        // A barrier on every trip lets the rest of the block run.
+        let has_barrier = self.insts().any(|(value, inst)| {
+            matches!(inst.op, Op::Collective(Collective::Barrier(kind)) if kind != BarrierKind::Arrive)
+                && self.is_on_every_trip(self.nest.home[value])
+        });
+        let counts = |(value, inst): &(Value, &Inst)| {
+            inputs.contains(value)
+                && (is_ordered(inst.op) || has_fence || is_stuck)
+                && shared_with_others(inst.op)
+                    .is_some_and(|space| space == Space::Global || !has_barrier)
         };
-        let exits = || self.branches().filter(leaves);
-        let counts = |&value: &Value| matches!(self.function[value].op, Op::Param | Op::Clock);
-        self.insts().all(|(_, inst)| {
-            !inst.op.has_effect()
-                || self.reads_in_place(inst)
-                || matches!(inst.op, Op::Fence(_) | Op::Load(_))
-        }) && exits().all(|block| self.is_on_every_trip(block))
-            && !self.inputs_of(exits()).iter().any(counts)
+        self.insts().filter(counts).map(|(value, _)| value).collect()
+    }
+
+    fn depends_on_trip(&self, inputs: &FxHashSet<Value>) -> bool {
+        inputs.iter().any(|&value| matches!(self.inst(value).op, Op::Param | Op::Clock))
+    }
+
+    /// Whether doing a read twice leaves memory as doing it once does.
+    fn only_looks(&self, read: Value) -> bool {
+        let (function, inst) = (self.nest.function, self.inst(read));
+        match inst.op {
+            Op::Atomic(
+                _,
+                AtomicOp::Combine(Combine::Add | Combine::Xor) | AtomicOp::Number { .. },
+            ) => function
+                .as_constant(inst.args[1])
+                .map_or(!self.varies(inst.args[1]), |bits| bits == 0),
+            Op::Atomic(_, AtomicOp::Increment | AtomicOp::Decrement) => false,
+            Op::Atomic(..) => !self.varies(inst.args[1]),
+            _ => true,
+        }
+    }
+
+    /// Whether an address is another on every trip, or is loaded from one that is.
+    fn advances(&self, address: Value, depth: u32) -> bool {
+        let inst = self.inst(address);
+        let follows = |arg: Value| depth > 0 && self.advances(arg, depth - 1);
+        let is_fixed = |arg: Value| !self.varies(arg);
+        self.step(address).is_some()
+            || match (inst.op, &inst.args[..]) {
+                (Op::Scalar(Scalar::Add), &[a, b]) => {
+                    (is_fixed(b) && follows(a)) || (is_fixed(a) && follows(b))
+                }
+                (Op::Scalar(Scalar::Mul), &[a, b]) => {
+                    is_positive(self.nest.function, b, SEARCH_DEPTH) && follows(a)
+                }
+                (Op::Scalar(Scalar::Shl | Scalar::Pack), &[a, b]) => is_fixed(b) && follows(a),
+                (
+                    Op::Scalar(Scalar::Low | Scalar::SignExtend) | Op::Load(_) | Op::Part(_),
+                    &[a],
+                ) => follows(a),
+                _ => false,
+            }
+    }
+
+    /// Whether the loop ends when a compare-and-swap succeeds, and each one expects what was last seen.
+    fn retries(&self) -> bool {
+        let function = self.nest.function;
+        let unmasked = |mut value: Value| {
+            while let Some((whole, 0xffff)) = function.with_constant(value, Scalar::And) {
+                value = whole;
+            }
+            value
+        };
+        let is_retry = |swap: Value, expected: Value| {
+            let inst = self.inst(swap);
+            let Op::Atomic(access, AtomicOp::CompareSwap) = inst.op else { return false };
+            let exact = |value| if access.bytes == 2 { unmasked(value) } else { value };
+            let (address, expected) = (inst.args[0], exact(expected));
+            let is_reread = matches!(self.inst(expected).op, Op::Load(load) if load.bytes == access.bytes && load.space == access.space)
+                && self.varies(expected)
+                && self.inst(expected).args[0] == address;
+            exact(inst.args[1]) == expected
+                && !self.varies(address)
+                && (is_reread || self.next(expected).map(exact) == Some(swap))
+        };
+        self.tests()
+            .into_iter()
+            .any(|test| matches!(test, Test::Unequal([a, b]) if is_retry(a, b) || is_retry(b, a)))
+    }
+
+    /// Whether each read raises its own counter toward the loop's limit, and nothing in the loop could
+    /// lower one again.
+    fn draws_tickets(&self, reads: &[Value]) -> bool {
+        let function = self.nest.function;
+        let is_ticket = |inst: &Inst| match inst.op {
+            Op::Atomic(_, AtomicOp::Combine(Combine::Add)) => {
+                is_positive(function, inst.args[1], SEARCH_DEPTH)
+            }
+            Op::Atomic(_, AtomicOp::Increment) => {
+                function.as_constant(inst.args[1]) >= Some(i32::MAX as u64)
+            }
+            _ => false,
+        };
+        let is_beside_tickets = |op: Op| {
+            reads
+                .iter()
+                .any(|&read| shared_with_others(self.inst(read).op) == shared_with_others(op))
+        };
+        let may_lower = |inst: &Inst| match inst.op {
+            Op::Load(_)
+            | Op::Atomic(
+                _,
+                AtomicOp::Number { .. } | AtomicOp::Combine(Combine::MaxU | Combine::Or),
+            ) => false,
+            op => is_ordered(op) && is_beside_tickets(op) && !is_ticket(inst),
+        };
+        let has_limit = |test| matches!(test, Test::Below { values: [low, _], .. } if self.rises_with(low, reads, SEARCH_DEPTH));
+        reads.iter().all(|&read| is_ticket(self.inst(read)))
+            && !self.insts().any(|(_, inst)| may_lower(inst))
+            && self.tests().into_iter().any(has_limit)
+    }
+
+    /// Whether a value grows with one of the tickets, which one thread may draw for its warp or block.
+    fn rises_with(&self, value: Value, tickets: &[Value], depth: u32) -> bool {
+        let (function, inst) = (self.nest.function, self.inst(value));
+        let any = |values: &[Value]| {
+            depth > 0 && values.iter().any(|&one| self.rises_with(one, tickets, depth - 1))
+        };
+        match inst.op {
+            _ if tickets.contains(&value) => true,
+            Op::Param => any(&self.nest.incoming[value]),
+            Op::Scalar(Scalar::Add | Scalar::SignExtend | Scalar::Low) | Op::Part(_) => {
+                any(&inst.args)
+            }
+            Op::Scalar(Scalar::Shl | Scalar::Pack) => any(&inst.args[..1]),
+            Op::Scalar(Scalar::Mul) => {
+                is_positive(function, inst.args[1], SEARCH_DEPTH) && any(&inst.args[..1])
+            }
+            Op::Collective(Collective::Warp(WarpOp::Exchange { .. }, _)) => any(&inst.args[1..2]),
+            Op::Load(_) => self.insts().any(|(_, store)| {
+                matches!(store.op, Op::Store(_))
+                    && store.args[0] == inst.args[0]
+                    && any(&store.args[1..])
+            }),
+            _ => false,
+        }
+    }
+
+    /// Whether the loop has no effect but to look at memory, and leaving it depends on memory alone.
+    fn is_pure(&self, inputs: &FxHashSet<Value>) -> bool {
+        let function = self.nest.function;
+        let is_harmless = |(value, inst): (Value, &Inst)| match inst.op {
+            Op::Fence(_) | Op::Load(_) => true,
+            Op::Atomic(
+                _,
+                AtomicOp::Combine(Combine::Add | Combine::Xor) | AtomicOp::Number { .. },
+            ) => function.as_constant(inst.args[1]) == Some(0),
+            Op::Atomic(..) => {
+                self.only_looks(value) && !inst.args.iter().any(|&arg| self.varies(arg))
+            }
+            op => !op.has_effect(),
+        };
+        self.insts().all(is_harmless)
+            && self.exits().all(|exit| self.is_on_every_trip(exit))
+            && !self.depends_on_trip(inputs)
     }
 }

@@ -17,7 +17,9 @@ use crate::passes::memory::Workgroup;
 
 pub(super) struct Bindings {
     pub(super) list: Vec<Binding>,
-    pub(super) written: BTreeSet<Area>,
+    written: BTreeSet<Area>,
+    /// Whether two bindings of global memory may reach the same bytes.
+    buffers_may_overlap: bool,
     /// The variable for each area and type of element.
     views: BTreeMap<(Area, Id), Id>,
     /// The block type for each type of element in a buffer.
@@ -25,7 +27,7 @@ pub(super) struct Bindings {
 }
 
 impl Bindings {
-    pub(super) fn survey(kernel: &Function) -> Self {
+    pub(super) fn survey(kernel: &Function, buffers_may_overlap: bool) -> Self {
         let written = kernel.placed().filter_map(|(_, inst)| match inst.op {
             ir::Op::Store(Access { space: Space::Array(area), .. })
             | ir::Op::Atomic(Access { space: Space::Array(area), .. }, _) => Some(area),
@@ -40,6 +42,7 @@ impl Bindings {
         Self {
             list: Vec::new(),
             written: written.collect(),
+            buffers_may_overlap,
             views: BTreeMap::new(),
             blocks: BTreeMap::new(),
         }
@@ -64,18 +67,24 @@ impl Bindings {
         w.decorate(variable, Decoration::Binding, &[binding as u32]);
     }
 
-    /// Views of one area overlap, and so may any two surfaces.
+    fn overlap(&self, a: Area, b: Area) -> bool {
+        a == b
+            || matches!((a, b), (Area::Surface(_), Area::Surface(_)))
+            || (self.buffers_may_overlap && a.is_global() && b.is_global())
+    }
+
+    /// Whether the kernel may write what it reaches through this area, by this or another.
+    pub(super) fn may_change(&self, area: Area) -> bool {
+        self.written.iter().any(|&other| self.overlap(area, other))
+    }
+
     pub(super) fn decorate_aliases(&self, w: &mut Writer) {
-        let overlap =
-            |a: Area, b: Area| a == b || matches!((a, b), (Area::Surface(_), Area::Surface(_)));
         for (&(area, _), &variable) in &self.views {
             let is_shared =
-                self.views.keys().filter(|(other, _)| overlap(area, *other)).count() > 1;
-            if is_shared
-                && (area == Area::Shared || self.written.iter().any(|&other| overlap(area, other)))
-            {
+                self.views.keys().filter(|(other, _)| self.overlap(area, *other)).count() > 1;
+            if is_shared && (area == Area::Shared || self.may_change(area)) {
                 w.decorate(variable, Decoration::Aliased, &[]);
-            } else if matches!(area, Area::Pointer(_)) {
+            } else if matches!(area, Area::Pointer(_)) && !self.buffers_may_overlap {
                 w.decorate(variable, Decoration::Restrict, &[]);
             }
         }
@@ -154,6 +163,7 @@ impl Emitter<'_> {
             }
             Area::Variables => (Resource::Variables, "variables"),
             Area::Arguments => (Resource::Arguments, "arguments"),
+            Area::Bounds => (Resource::Bounds, "bounds"),
             Area::Status => (Resource::Status, "status"),
             Area::Allocations => (Resource::Allocations, "allocations"),
             Area::Scratch => (Resource::Scratch, "scratch"),
@@ -161,7 +171,8 @@ impl Emitter<'_> {
         };
         let (variable, writable) = (
             w.variable(StorageClass::StorageBuffer, block, name),
-            self.bindings.written.contains(&area),
+            self.bindings.written.contains(&area)
+                || (area.is_global() && self.bindings.may_change(area)),
         );
         self.bindings.bind(w, variable, resource, writable);
         if !writable {
@@ -193,7 +204,7 @@ impl Emitter<'_> {
         w.variable(
             StorageClass::Workgroup,
             ty,
-            if area == Area::Exchange { "team" } else { "shared" },
+            if area == Area::Exchange { "exchange" } else { "shared" },
         )
     }
 

@@ -13,6 +13,7 @@ use crate::manifest::{Hidden, HiddenInput, Specialization, SpecializationKind};
 
 pub(super) struct Inputs {
     pub(super) hidden: Vec<HiddenInput>,
+    pub(super) has_locks: bool,
     /// Where the arguments start among the push constants, if they are there.
     pub(super) arguments_offset: Option<u32>,
     /// The block of push constants, and the byte of each of its members: the words in use.
@@ -31,6 +32,7 @@ impl Inputs {
     ) -> Self {
         let (mut kinds, mut argument_words, mut is_indexed) =
             (BTreeSet::new(), BTreeSet::new(), false);
+        let mut has_locks = false;
         for (_, inst) in functions.flat_map(|function| function.insts.iter()) {
             match inst.op {
                 ir::Op::Input(Input::Hidden(kind)) => {
@@ -42,6 +44,7 @@ impl Inputs {
                 ir::Op::Input(Input::Argument(offset)) => {
                     argument_words.insert(offset);
                 }
+                ir::Op::Input(Input::LocksStart) => has_locks = true,
                 ir::Op::Load(access) => is_indexed |= access.space == Space::Array(Area::Arguments),
                 _ => {}
             }
@@ -67,6 +70,7 @@ impl Inputs {
         }
         Self {
             hidden,
+            has_locks,
             arguments_offset,
             push_constants,
             members,
@@ -140,18 +144,11 @@ impl Body<'_, '_> {
             }
             Input::Argument(offset) => match self.e.inputs.arguments_offset {
                 Some(start) => self.push_constant(start + offset),
-                None => {
-                    let (index, word) = (self.e.w.word(offset / 4), self.ty(Ty::B32));
-                    let pointer = self.element(
-                        Area::Arguments,
-                        Access::of(Space::Array(Area::Arguments), 4),
-                        word,
-                        index,
-                    );
-                    self.op(Op::Load, word, &[pointer])
-                }
+                None => self.word_of(Area::Arguments, offset / 4),
             },
             Input::Specialization(kind) => self.e.inputs.specialized(&mut self.e.w, kind),
+            Input::Bound(word) => self.word_of(Area::Bounds, word),
+            Input::LocksStart => self.e.w.word(self.e.locks_start()),
             Input::RecordsStart => self.e.w.word(self.e.records_start()),
             Input::StatusWords => {
                 let word = self.ty(Ty::B32);
@@ -159,6 +156,12 @@ impl Body<'_, '_> {
                 self.op(Op::ArrayLength, word, &[status, 0])
             }
         }
+    }
+
+    fn word_of(&mut self, area: Area, index: u32) -> Id {
+        let (index, word) = (self.e.w.word(index), self.ty(Ty::B32));
+        let pointer = self.element(area, Access::of(Space::Array(area), 4), word, index);
+        self.op(Op::Load, word, &[pointer])
     }
 
     /// Vulkan does not say which invocations share a subgroup, so the subgroups number the threads.

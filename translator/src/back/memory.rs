@@ -90,8 +90,7 @@ impl Body<'_, '_> {
         match access.space {
             Space::Array(Area::Private) => return SmallVec::new(),
             Space::Array(area)
-                if !matches!(area, Area::Surface(_))
-                    && !self.e.bindings.written.contains(&area) =>
+                if !matches!(area, Area::Surface(_)) && !self.e.bindings.may_change(area) =>
             {
                 return SmallVec::new();
             }

@@ -20,10 +20,16 @@ use crate::error::{Diagnostic, Span};
 use crate::front::Kernel;
 use crate::front::lower::SourceLines;
 use crate::ir::numbers::Routine;
-use crate::ir::{Sites, Structured};
-use crate::manifest::status::{Format, Site, WAITING_SITES};
+use crate::ir::{LOCKS, Sites, Structured};
+use crate::manifest::status::{Site, WAITING_SITES};
 use crate::manifest::{self, Assumptions, Manifest, Status, Workgroup};
-use crate::passes::{floats::Callee, images::Images, memory::Layout, warps::Collectives};
+use crate::passes::{
+    floats::Callee,
+    images::Images,
+    memory::{Confinement, Layout},
+    reports::Prints,
+    warps::Collectives,
+};
 
 use crate::{Feature, MathMode, Options, Problem, Shape};
 
@@ -51,8 +57,8 @@ impl Translation {
 /// What the passes have learnt that the module and its manifest must say.
 pub(crate) struct Interface {
     pub(crate) source_lines: SourceLines,
-    /// The `printf` formats that are known, unless the kernel never prints.
-    pub(crate) formats: Option<Vec<Format>>,
+    pub(crate) prints: Option<Prints>,
+    pub(crate) confined_writes: Confinement,
     pub(crate) images: Images,
     pub(crate) collectives: Collectives,
     pub(crate) layout: Layout,
@@ -93,7 +99,7 @@ pub(crate) fn emit(
         interface,
         sites: &tree.function.sites,
         inputs: Inputs::survey(kernel, &mut w, functions),
-        bindings: Bindings::survey(&tree.function),
+        bindings: Bindings::survey(&tree.function, kernel.buffers_may_overlap()),
         w,
         glsl,
         images: FxHashMap::default(),
@@ -181,9 +187,14 @@ impl Emitter<'_> {
         }
     }
 
+    /// The word of the status buffer after the bits for the sites.
+    fn locks_start(&self) -> u32 {
+        WAITING_SITES + (self.sites.list().len() as u32).div_ceil(32)
+    }
+
     /// The word of the status buffer at which `printf` records start.
     fn records_start(&self) -> u32 {
-        WAITING_SITES + (self.sites.list().len() as u32).div_ceil(32)
+        self.locks_start() + if self.inputs.has_locks { LOCKS } else { 0 }
     }
 
     fn status(&self) -> Status {
@@ -208,12 +219,17 @@ impl Emitter<'_> {
                 source,
             }
         };
+        let Interface { prints, confined_writes, detects_cut_loops, .. } = self.interface;
+        let Prints { formats, copies_strings } = prints.clone().unwrap_or_default();
         Status {
             sites: self.sites.list().iter().map(site).collect(),
             records_start: self.records_start(),
-            prints: self.interface.formats.is_some(),
-            formats: self.interface.formats.clone().unwrap_or_default(),
-            detects_cut_loops: self.interface.detects_cut_loops,
+            prints: prints.is_some(),
+            formats,
+            copies_strings,
+            detects_cut_loops: *detects_cut_loops
+                || confined_writes.as_ref().is_some_and(|written| !written.is_empty()),
+            confined_writes: confined_writes.clone(),
         }
     }
 
@@ -226,6 +242,11 @@ impl Emitter<'_> {
             images: kernel.shape.images.clone().or(images.assumed.clone()),
             ..kernel.shape.clone()
         };
+        let mut variables = kernel.module.variables().clone();
+        if let Some(heap) = kernel.malloc_variable() {
+            variables.size = heap.offset + heap.size;
+            variables.items.push(heap);
+        }
         Manifest {
             version: manifest::VERSION,
             kernel: kernel.syntax.name.text.to_string(),
@@ -256,7 +277,7 @@ impl Emitter<'_> {
             hidden_inputs: self.inputs.hidden,
             memory: layout.memory.clone(),
             status,
-            variables: kernel.module.variables().clone(),
+            variables,
         }
     }
 }

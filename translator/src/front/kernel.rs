@@ -6,7 +6,7 @@ use super::link::{ItemId, Linked, layout};
 use super::syntax::ast;
 use crate::error::{Diagnostic, Span};
 use crate::ir::{Build, Builder, Input, Known, Ty, Value};
-use crate::manifest::{Hidden, Parameter, SpecializationKind};
+use crate::manifest::{Hidden, Parameter, SpecializationKind, Variable, malloc};
 use crate::{Error, MemoryMode, Options, Problem, Shape, Target};
 
 /// The most threads in a block, as in CUDA.
@@ -64,6 +64,30 @@ impl<'a> Kernel<'a> {
 
     pub(crate) fn memory_mode(&self) -> MemoryMode {
         if self.pointer == Ty::B32 { MemoryMode::Descriptor } else { self.options.memory }
+    }
+
+    /// The heaps that a pointer may name.
+    pub(crate) fn heaps(&self) -> u32 {
+        self.shape.heaps.filter(|_| self.pointer == Ty::B64).unwrap_or(1).max(1)
+    }
+
+    /// Whether two bindings of global memory may reach the same bytes.
+    pub(crate) fn buffers_may_overlap(&self) -> bool {
+        self.shape.pointers.is_some()
+    }
+
+    /// The variable that holds the memory for `malloc`, if the module may call that and the loader gives none.
+    pub(crate) fn malloc_variable(&self) -> Option<Variable> {
+        let is_needed = !self.shape.gives_malloc_heap && self.module.names_allocator;
+        let size = malloc::heap_bytes(malloc::DEFAULT_LIMIT);
+        is_needed.then(|| Variable {
+            name: "the memory of malloc".into(),
+            constant: false,
+            offset: self.module.variables().size.next_multiple_of(16),
+            size: size.into(),
+            initial: size.to_le_bytes().to_vec(),
+            relocations: Vec::new(),
+        })
     }
 
     pub(crate) fn argument_bytes(&self) -> u32 {

@@ -91,7 +91,8 @@ impl Builder {
     }
 
     pub(crate) fn end(&mut self, end: Terminator) {
-        self.function.blocks[self.block].end = end;
+        let block = &mut self.function.blocks[self.block];
+        (block.end, block.position) = (end, self.position);
     }
 
     pub(crate) fn jump(&mut self, to: Block, args: &[Value]) {
@@ -348,6 +349,9 @@ impl Builder {
         let args: Values = std::iter::once(address).chain(operands.iter().copied()).collect();
         match op {
             Op::Load(access) => self.load(access, address),
+            Op::Atomic(access, _) if access.count > 1 => {
+                self.push_parts(op, &args, access.ty(), access.count.into())
+            }
             Op::Atomic(access, _) => smallvec::smallvec![self.append(op, access.ty(), &args)],
             Op::Store(_) => {
                 self.append(op, Ty::Unit, &args);

@@ -56,6 +56,17 @@ impl Cfg {
         self.extent[block].0
     }
 
+    /// Whether an edge leads backward in `order`, as one of every cycle does.
+    pub(crate) fn retreats(&self, from: Block, to: Block) -> bool {
+        self.place(to) <= self.place(from)
+    }
+
+    pub(crate) fn has_cycle(&self) -> bool {
+        self.order
+            .iter()
+            .any(|&to| self.predecessors[to].iter().any(|&from| self.retreats(from, to)))
+    }
+
     /// A block dominates itself.
     pub(crate) fn dominates(&self, above: Block, below: Block) -> bool {
         let (start, end) = self.extent[above];

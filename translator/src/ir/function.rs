@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::arena::id;
-use super::{Id, IdMap, IsValue, Known, Op, Scalar, Sites, Ty};
+use super::{Access, Id, IdMap, IsValue, Known, Op, Scalar, Sites, Ty};
 
 id!(
     /// An instruction, and its result.
@@ -48,6 +48,8 @@ pub(crate) struct BlockData {
     pub(crate) params: Vec<Value>,
     pub(crate) insts: Vec<Value>,
     pub(crate) end: Terminator,
+    /// Where in the sources the last PTX instruction in it starts.
+    pub(crate) position: u32,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -174,6 +176,14 @@ impl Function {
         self.blocks.push(code)
     }
 
+    /// A variable that is zero, or false, at the entry.
+    pub(crate) fn add_zeroed_var(&mut self, ty: Ty) -> Var {
+        let (var, zero) = (self.vars.push(ty), self.create(Op::Const(0), ty, &[], 0));
+        let start = self.create(Op::Set(var), Ty::Unit, &[zero], 0);
+        self.blocks[Block::entry()].insts.insert(0, start);
+        var
+    }
+
     /// Makes each of these blocks that returns go to `exit` instead.
     pub(crate) fn redirect_returns(
         &mut self,
@@ -219,6 +229,11 @@ impl Function {
     /// The instructions that are in blocks.
     pub(crate) fn placed(&self) -> impl Iterator<Item = (Value, &Inst)> {
         self.blocks.iter().flat_map(|(_, block)| &block.insts).map(|&value| (value, &self[value]))
+    }
+
+    /// The loads, stores and atomics.
+    pub(crate) fn accesses(&self) -> impl Iterator<Item = (&Inst, Access)> {
+        self.placed().filter_map(|(_, inst)| Some((inst, inst.op.access()?)))
     }
 
     /// For each block parameter, the values that edges give it.

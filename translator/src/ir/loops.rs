@@ -12,6 +12,8 @@ pub(crate) struct Loops {
 }
 
 impl Loops {
+    pub(crate) const MAX_DEPTH: usize = 12;
+
     /// Cycles with several entries are not found.
     pub(crate) fn new(function: &Function, cfg: &Cfg) -> Self {
         let mut loops = Self {
@@ -51,6 +53,19 @@ impl Loops {
         }
         loops.headers.reverse();
         loops
+    }
+
+    /// The loops, unless a cycle has several entries or they nest deeper than [`Self::MAX_DEPTH`].
+    pub(crate) fn if_tame(function: &Function, cfg: &Cfg) -> Option<Self> {
+        let has_one_entry = |&to: &Block| {
+            cfg.predecessors[to]
+                .iter()
+                .all(|&from| !cfg.retreats(from, to) || cfg.dominates(to, from))
+        };
+        let loops = cfg.order.iter().all(has_one_entry).then(|| Self::new(function, cfg))?;
+        let is_shallow =
+            loops.headers.iter().all(|&header| loops.around(header).nth(Self::MAX_DEPTH).is_none());
+        is_shallow.then_some(loops)
     }
 
     pub(crate) fn is_header(&self, block: Block) -> bool {

@@ -31,7 +31,7 @@ pub(crate) enum Op {
     /// Takes an address, then each element.
     Store(Access),
     /// Takes an address and an operand (for `CompareSwap`, the expected value and the new one);
-    /// gives the old value.
+    /// gives the old value. A swap of 16 bytes has two elements for each of those.
     Atomic(Access, AtomicOp),
     Fence(Scope),
     /// `vprintf`: takes generic pointers to the format and the arguments.
@@ -129,6 +129,10 @@ pub(crate) enum Input {
     /// The length of the status buffer, and the word at which its records start.
     StatusWords,
     RecordsStart,
+    /// The word of the status buffer at which its locks start.
+    LocksStart,
+    /// This word of `Area::Bounds`.
+    Bound(u32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -181,6 +185,7 @@ pub(crate) enum Area {
     Scratch,
     Status,
     Allocations,
+    Bounds,
     /// The texels of the surface whose image descriptor has this number.
     Surface(u32),
     /// Workgroup memory for `Space::Shared`.
@@ -189,6 +194,13 @@ pub(crate) enum Area {
     Exchange,
     /// The thread's own array.
     Private,
+}
+
+impl Area {
+    /// Whether it is global memory, which the kernel's own pointers reach.
+    pub(crate) fn is_global(self) -> bool {
+        matches!(self, Area::Pointer(_) | Area::Variables | Area::Heap(_))
+    }
 }
 
 /// `count` neighbouring elements of `bytes` bytes each, aligned to their whole size.
@@ -317,6 +329,8 @@ pub(crate) enum Pace {
     Never,
     /// On every trip, since it reads one place again and again.
     Always,
+    /// Every few trips, since it may wait but seldom does, as when it probes a hash table.
+    Sometimes,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,6 +1,6 @@
 //! The phases that a function goes through on its way from PTX's terms to Vulkan's.
 
-use super::{Access, AtomicOp, Op, Space};
+use super::{Access, AtomicOp, Op, Order, Space};
 
 /// Each phase is named for what has just been done, and admits a fixed set of operations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,6 +42,12 @@ impl Phase {
             Op::Post | Op::Yield { .. } => false,
             Op::Barrier(_) | Op::Subgroup(_) => self >= Synchronized,
             Op::Address(_) => self < Placed,
+            // Vulkan cannot order a vector as a whole.
+            Op::Load(access) | Op::Store(access) | Op::Atomic(access, _)
+                if self >= Bound && access.count > 1 && access.order != Order::Weak =>
+            {
+                false
+            }
             Op::Load(access) | Op::Store(access) => self.admits_space(access),
             Op::Atomic(access, op) => {
                 let is_native = match op {

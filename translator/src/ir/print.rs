@@ -113,7 +113,7 @@ impl<'a> Printer<'a> {
 }
 
 impl Function {
-    pub(super) fn inst_text(&self, value: Value) -> String {
+    pub(crate) fn inst_text(&self, value: Value) -> String {
         let printer = Printer::new(self);
         format!("{} = {}", printer.definition(value), printer.operation(value))
     }

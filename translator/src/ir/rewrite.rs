@@ -74,6 +74,10 @@ pub(crate) fn rewrite_with(old: &Function, pass: &mut impl Rewrite) -> Function 
     rewriter.b.function.shared = old.shared.clone();
     rewriter.b.function.sites = old.sites.clone();
     rewriter.blocks[Block::entry()] = Some(Block::entry());
+    for &param in &old[Block::entry()].params {
+        let new = rewriter.b.function.add_param(Block::entry(), old[param].ty);
+        rewriter.define(param, new);
+    }
     let mut dominating: Vec<(Block, Region)> = Vec::new();
     for &block in &cfg.order {
         let comes_round =
@@ -154,6 +158,9 @@ impl Rewriter<'_> {
         }
         let condition = old[block].end.condition().map(|condition| self.value(pass, condition));
         let edges = old[block].end.edges();
+        if old[block].position != 0 {
+            self.b.position = old[block].position;
+        }
         let only = match condition.map(|condition| self.b.as_constant(condition)) {
             None => edges.first(),
             Some(Some(truth)) => Some(&edges[usize::from(truth == 0)]),

@@ -2,6 +2,7 @@
 //!
 //! Its JSON form is stored beside the `.spv` file, and described in `docs/manifest.md`.
 
+pub mod malloc;
 pub mod status;
 mod variables;
 
@@ -32,7 +33,7 @@ pub struct Manifest {
     pub features: Vec<Feature>,
     /// What else must hold for right results.
     pub assumptions: Assumptions,
-    /// How threads meet at barriers and warp instructions.
+    /// How barriers and warp instructions run.
     pub scheme: Scheme,
     /// How a block becomes a workgroup.
     pub workgroup: Workgroup,
@@ -68,7 +69,7 @@ pub struct Assumptions {
     pub faults: DriverFaults,
 }
 
-/// How threads meet, and why.
+/// How barriers and warp instructions run, and why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Scheme {
@@ -86,11 +87,11 @@ pub struct Scheme {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum SchemeKind {
-    /// All threads reach each meeting point together.
+    /// All threads reach each barrier and warp instruction together.
     Direct,
     /// The whole block walks through code that only some of its threads take.
     Predicated,
-    /// Threads run in rounds, each to its next meeting point.
+    /// Threads run in rounds, each to its next barrier or warp instruction.
     Scheduled,
 }
 
@@ -179,6 +180,10 @@ pub enum Resource {
         /// The kind of descriptor, and its format.
         view: crate::images::View,
     },
+    /// With [`Shape::pointers`], a table of `[start, bytes]`, each a `u64`. It has an entry for each
+    /// heap, then for the allocation of each of those pointers, then for the variables. The first 16
+    /// bytes of the first entry, and of each heap, belong to no allocation.
+    Bounds,
 }
 
 /// A push constant that the loader supplies.
@@ -222,6 +227,13 @@ pub enum Hidden {
     Resume,
     /// Entries in [`Resource::Allocations`].
     AllocationEntries,
+    /// With [`Shape::counts_launches`], `%gridid`.
+    GridId,
+    /// With [`Shape::gives_malloc_heap`], a word of the pointer to that memory; see [`malloc`].
+    MallocHeap {
+        /// Whether it is the high word.
+        high: bool,
+    },
 }
 
 /// The arguments, laid out as CUDA does: in order, each at its alignment.

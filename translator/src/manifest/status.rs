@@ -21,6 +21,7 @@ pub const FAULT_DETAIL: u32 = 8;
 /// The word that counts the words of `printf` records, those that did not fit included.
 pub const RECORD_WORDS: u32 = 15;
 /// From here to [`Status::records_start`], a bit for each site at which a deadlocked thread waits.
+/// Any words after those bits are the kernel's own.
 pub const WAITING_SITES: u32 = 16;
 
 /// What one kernel may write in the status buffer.
@@ -39,6 +40,16 @@ pub struct Status {
     pub formats: Vec<Format>,
     /// Whether the kernel may set [`FLAG_LOOP_CUT`].
     pub detects_cut_loops: bool,
+    /// If present, the kernel writes no global memory but the allocations of these pointers and
+    /// variables, so that only they need restoring after a cut. It drops any other write and sets
+    /// [`FLAG_LOOP_CUT`], and a fault may then be due to that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confined_writes: Option<Vec<super::Resource>>,
+    /// Whether each record goes on after its arguments with copies of the strings that they name: for
+    /// each its address (two words), its length in bytes (one word), and its bytes, in whole words. The
+    /// record's last word then counts the words of the arguments.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub copies_strings: bool,
 }
 
 /// A `printf` format.
@@ -88,7 +99,8 @@ pub enum SiteKind {
     BadHandle,
     /// An access outside a surface, in the `.trap` mode.
     OutsideSurface,
-    /// A meeting point. As a fault, a deadlock; see [`WAITING_SITES`].
+    /// A place where threads wait. As a fault, a deadlock; see [`WAITING_SITES`]. If the first word of
+    /// the detail is 1, it is a loop that does nothing and never ends.
     Wait,
     /// An access that is out of bounds or misaligned. The detail has the address (two words), then
     /// 1 if it is misaligned, else 0. With a `variable`, or outside global memory, the address is

@@ -1,3 +1,7 @@
 //! Tests that span the stages.
 
+mod analyses;
+mod fixture;
+mod layers;
+mod passes;
 mod random;

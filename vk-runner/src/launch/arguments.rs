@@ -70,6 +70,8 @@ pub(super) struct Packed {
     pub(super) bytes: Vec<u8>,
     /// The launch's own bytes, and those of the `__local` arguments.
     pub(super) dynamic_shared: u32,
+    /// Where the pointers lie that were given as such.
+    pub(super) pointers: Vec<u32>,
     /// Each handle, and where it lies.
     pub(super) handles: Vec<(u32, Handle)>,
     /// Where the `__local` pointers lie. They count from the start of dynamic shared memory.
@@ -121,6 +123,7 @@ impl Packed {
         Ok(match argument {
             Argument::Scalar(bytes) => self.write(at, bytes),
             Argument::Pointer(buffer, offset) => {
+                self.pointers.push(at as u32);
                 let pointer = module.address_of(buffer)?.wrapping_add_signed(*offset);
                 self.write(at, &pointer.to_le_bytes()[..pointer_bytes])
             }

@@ -1,9 +1,9 @@
-//! The memory behind a launch's bindings: whether it overlaps, and a copy to go back to.
+//! The memory that a launch can reach, and a copy to go back to.
 
 use std::rc::Rc;
 
 use ptx2spv_translator::manifest::Resource;
-use ptx2spv_translator::{Manifest, MemoryMode};
+use ptx2spv_translator::{Manifest, Shape};
 
 use super::Prepared;
 use crate::Error;
@@ -27,42 +27,47 @@ impl Prepared<'_> {
         self.module.context.0.heaps.borrow().find(address).cloned()
     }
 
-    /// Whether each pointer binding names an allocation, and none that is written has two names.
-    pub(super) fn pointers_are_distinct(&self, manifest: &Manifest) -> bool {
-        let mut seen: Vec<(u64, bool)> = Vec::new();
-        for binding in &manifest.bindings {
-            if !matches!(binding.resource, Resource::Pointer { .. } | Resource::Variables) {
-                continue;
-            }
-            let Some(Place { address, .. }) = self.allocation(&binding.resource) else {
-                return false;
-            };
-            if seen
-                .iter()
-                .any(|&(other, written)| other == address && (written || binding.writable))
-            {
-                return false;
-            }
-            seen.push((address, binding.writable));
-        }
-        true
+    /// The bytes of the arguments at which a pointer into an allocation starts, however it got there.
+    pub(super) fn valid_pointers(&self) -> Vec<u32> {
+        // A word that looks like a 32-bit pointer is most often a plain number.
+        let mut offsets = match self.module.pointers.bytes {
+            8 => (0..self.arguments.bytes.len() as u32).step_by(8).collect(),
+            _ => self.arguments.pointers.clone(),
+        };
+        offsets.retain(|&argument_offset| {
+            self.allocation(&Resource::Pointer { argument_offset }).is_some()
+        });
+        offsets
     }
 
+    /// The table for [`Resource::Bounds`].
+    pub(super) fn bounds(&self, shape: &Shape) -> Vec<[u64; 2]> {
+        let pointers = shape
+            .pointers
+            .iter()
+            .flatten()
+            .map(|&argument_offset| Resource::Pointer { argument_offset });
+        let allocations = pointers.chain([Resource::Variables]).map(|resource| {
+            self.allocation(&resource).map_or([0; 2], |place| [place.address, place.size])
+        });
+        let heaps = self.module.context.0.heaps.borrow();
+        // A kernel with 32-bit pointers reads only the low words, and knows of one heap.
+        let known_heaps =
+            if self.module.pointers.bytes == 8 { shape.heaps.unwrap_or(1) } else { 1 };
+        heaps.ranges().take(known_heaps as usize).chain(allocations).collect()
+    }
+
+    /// All that the kernel may write. An address can leave the allocation that it started in, so unless
+    /// the kernel is confined that is every one.
     fn written_allocations(&self, manifest: &Manifest) -> Vec<Place> {
-        let written = || {
-            manifest
-                .bindings
-                .iter()
-                .filter(|binding| binding.writable)
-                .map(|binding| &binding.resource)
+        let Some(written) = &manifest.status.confined_writes else {
+            return self.module.context.0.heaps.borrow().allocations().cloned().collect();
         };
-        if manifest.options.memory == MemoryMode::Address
-            || written().any(|resource| matches!(resource, Resource::Heap { .. }))
-        {
-            self.module.context.0.heaps.borrow().allocations().cloned().collect()
-        } else {
-            written().filter_map(|resource| self.allocation(resource)).collect()
-        }
+        let mut places: Vec<Place> =
+            written.iter().filter_map(|resource| self.allocation(resource)).collect();
+        places.sort_by_key(|place| place.address);
+        places.dedup_by_key(|place| place.address);
+        places
     }
 }
 

@@ -4,6 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ptx2spv_translator::Manifest;
+use ptx2spv_translator::manifest::status::SiteKind;
 use ptx2spv_translator::manifest::{Hidden, Resource};
 
 use super::grid::{self, Piece};
@@ -17,6 +18,9 @@ use crate::vulkan::{Descriptor, DescriptorSet, RawBuffer};
 const SCRATCH_BYTES: u64 = 128 << 20;
 /// Desktop drivers reset a GPU that one submission keeps busy for about two seconds.
 const MAX_DISPATCH_BLOCKS: u64 = 1 << 22;
+
+/// Turns without an end after which the open pieces are taken to wait for later ones.
+const PATIENCE: u32 = 4;
 
 /// What a launch's dispatches share.
 struct Inputs<'a> {
@@ -42,47 +46,77 @@ impl Prepared<'_> {
             extent: self.dispatch_extent(manifest)?,
             status: StatusBuffer::new(&context.commands.gpu, &manifest.status)?,
         };
-        let descriptors = (manifest.bindings.iter())
-            .map(|binding| Ok((binding.binding, self.descriptor(&binding.resource, &inputs)?)))
-            .collect::<Result<_, Error>>()?;
-        let set = kernel.bind(&context.device, descriptors)?;
-
-        let mut time = Duration::ZERO;
-        for piece in grid::pieces(self.launch.grid, inputs.extent) {
-            time += self.run_piece(&set, &mut inputs, piece)?;
-            if inputs.status.has_failed() {
-                break;
-            }
-        }
+        let time = self.run_pieces(kernel, &mut inputs)?;
         self.images.finish()?;
-        let (printed, printed_too_much) = inputs.status.conclude(self.module, manifest)?;
+        let concluded = inputs.status.conclude(self.module, manifest);
+        let (printed, printed_too_much) =
+            concluded.map_err(|error| self.with_advice(error, manifest))?;
         Ok(Report { printed, printed_too_much, time, manifest: manifest.clone() })
     }
 
-    /// Dispatches some blocks, again and again if they are resumable, until they are done.
-    fn run_piece(
-        &self,
-        set: &Rc<DescriptorSet>,
-        inputs: &mut Inputs,
-        piece: Piece,
-    ) -> Result<Duration, Error> {
-        let (mut time, mut resume) = (Duration::ZERO, false);
+    /// Cooperative groups trap where they find no workspace, and do not say why.
+    fn with_advice(&self, mut error: Error, manifest: &Manifest) -> Error {
+        let reads_workspace =
+            manifest.hidden_inputs.iter().any(|input| input.kind == Hidden::Envreg { index: 1 });
+        if let Error::Fault(fault) = &mut error
+            && fault.site.kind == SiteKind::Trap
+            && reads_workspace
+            && !self.launch.cooperative
+        {
+            fault.cause += "; to synchronize its grid, a kernel needs a cooperative launch";
+        }
+        error
+    }
+
+    /// Dispatches each piece of the grid, again and again if it is resumable, until all are done.
+    ///
+    /// One piece is open at a time, since each needs scratch memory of its own while it is. But its
+    /// blocks may be waiting for later ones, as at a grid-wide barrier. So whenever the open pieces have
+    /// had some turns and none has ended, twice as many are opened.
+    fn run_pieces(&self, kernel: &Kernel, inputs: &mut Inputs) -> Result<Duration, Error> {
+        let mut pieces = grid::pieces(self.launch.grid, inputs.extent);
+        let (mut open, mut free_sets) = (Vec::new(), Vec::new());
+        let (mut width, mut idle_turns, mut time) = (1usize, 0, Duration::ZERO);
         loop {
-            if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-                return Err(Error::TimedOut);
+            for piece in pieces.by_ref().take(width - open.len()) {
+                let set = free_sets.pop().map_or_else(|| self.bind(kernel, inputs), Ok)?;
+                open.push((piece, set, false));
             }
-            let constants = self.push_constants(inputs, piece, resume)?;
-            time += self.module.context.0.commands.dispatch(
-                set,
-                &constants,
-                piece.extent,
-                self.deadline,
-            )?;
-            resume = inputs.status.take_unfinished();
-            if !resume || inputs.status.has_failed() {
+            if open.is_empty() {
                 return Ok(time);
             }
+            idle_turns += 1;
+            for (piece, set, resume) in std::mem::take(&mut open) {
+                if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                    return Err(Error::TimedOut);
+                }
+                let constants = self.push_constants(inputs, piece, resume)?;
+                time += self.module.context.0.commands.dispatch(
+                    &set,
+                    &constants,
+                    piece.extent,
+                    self.deadline,
+                )?;
+                if inputs.status.has_failed() {
+                    return Ok(time);
+                } else if inputs.status.take_unfinished() {
+                    open.push((piece, set, true));
+                } else {
+                    free_sets.push(set);
+                    idle_turns = 0;
+                }
+            }
+            if idle_turns == PATIENCE && inputs.manifest.scheme.waits_on_other_blocks {
+                (width, idle_turns) = (width.saturating_mul(2), 0);
+            }
         }
+    }
+
+    fn bind(&self, kernel: &Kernel, inputs: &Inputs) -> Result<Rc<DescriptorSet>, Error> {
+        let descriptors = (inputs.manifest.bindings.iter())
+            .map(|binding| Ok((binding.binding, self.descriptor(&binding.resource, inputs)?)))
+            .collect::<Result<_, Error>>()?;
+        kernel.bind(&self.module.context.0.device, descriptors)
     }
 
     fn dispatch_extent(&self, manifest: &Manifest) -> Result<[u32; 3], Error> {
@@ -107,6 +141,9 @@ impl Prepared<'_> {
             Resource::Allocations => {
                 self.constant_buffer(bytemuck::cast_slice(&inputs.allocations))?
             }
+            Resource::Bounds => self.constant_buffer(bytemuck::cast_slice(
+                &self.bounds(&inputs.manifest.assumptions.shape),
+            ))?,
             Resource::Status => inputs.status.raw().clone(),
             Resource::Scratch => {
                 let blocks: u64 = inputs.extent.map(u64::from).iter().product();
@@ -138,8 +175,16 @@ impl Prepared<'_> {
                 Hidden::VariablesAddress => self.module.address_of(&self.module.variables)?,
                 Hidden::GridSize { axis } => self.launch.grid[usize::from(axis)].into(),
                 Hidden::DispatchBase { axis } => piece.base[usize::from(axis)].into(),
-                Hidden::Envreg { index } => {
-                    self.launch.envregs.get(&index).copied().unwrap_or(0).into()
+                Hidden::Envreg { index } => match (index, &self.workspace) {
+                    (1, Some(workspace)) => self.module.address_of(workspace)? >> 32,
+                    (2, Some(workspace)) => self.module.address_of(workspace)?,
+                    _ => self.launch.envregs.get(&index).copied().unwrap_or(0).into(),
+                },
+                Hidden::GridId => self.number.into(),
+                Hidden::MallocHeap { high } => {
+                    let heap = self.module.context.0.malloc_heap.borrow();
+                    let address = heap.as_ref().expect("it was made with the shape").address;
+                    self.module.pointers.narrow(address)? >> if high { 32 } else { 0 }
                 }
                 Hidden::Zero => 0,
                 Hidden::Resume => resume.into(),

@@ -4,23 +4,24 @@ mod arguments;
 mod bindings;
 mod dispatch;
 mod grid;
+mod limits;
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use ptx2spv_translator::manifest::{Resource, Workgroup};
-use ptx2spv_translator::{Manifest, Shape};
+use ptx2spv_translator::manifest::Hidden;
+use ptx2spv_translator::{Manifest, MemoryMode, Shape};
 
 pub use self::arguments::Argument;
 use self::arguments::Packed;
 use self::bindings::Backup;
 use crate::images::{Handle, LaunchImages};
 use crate::kernel::Kernel;
-use crate::{Error, Module, cache};
+use crate::{Buffer, Error, Module, cache};
 
-/// CUDA's limit, on which the translator relies.
-const MAX_BLOCK_THREADS: u64 = 1024;
+/// The bytes of a cooperative launch's workspace.
+const WORKSPACE_BYTES: u64 = 64;
 
 /// One launch of a kernel.
 #[derive(Clone, Debug)]
@@ -35,6 +36,7 @@ pub struct Launch {
     reachable: Vec<Handle>,
     envregs: BTreeMap<u8, u32>,
     timeout: Option<Duration>,
+    cooperative: bool,
 }
 
 impl Launch {
@@ -50,6 +52,7 @@ impl Launch {
             reachable: Vec::new(),
             envregs: (6..).zip(grid).collect(),
             timeout: None,
+            cooperative: false,
         }
     }
 
@@ -89,6 +92,13 @@ impl Launch {
         self
     }
 
+    /// Makes it a cooperative launch, whose whole grid can meet at `this_grid().sync()`. The address of
+    /// the grid's workspace goes in `%envreg1` and `%envreg2`. The grid may have any size.
+    pub fn cooperative(mut self, cooperative: bool) -> Self {
+        self.cooperative = cooperative;
+        self
+    }
+
     /// Fails with [`Error::TimedOut`] if the launch takes longer than this.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
@@ -97,45 +107,6 @@ impl Launch {
 
     fn invalid(&self, cause: impl std::fmt::Display) -> Error {
         Error::Invalid(format!("kernel `{}`: {cause}", self.kernel))
-    }
-
-    fn threads(&self) -> u64 {
-        self.block.iter().fold(1, |threads, &side| threads.saturating_mul(side.into()))
-    }
-
-    fn check_extent(&self) -> Result<(), Error> {
-        if self.grid.contains(&0) || self.block.contains(&0) {
-            Err(Error::invalid_launch(
-                &self.kernel,
-                "the grid and the block must be at least 1 on each axis",
-            ))
-        } else if self.threads() > MAX_BLOCK_THREADS {
-            Err(Error::invalid_launch(
-                &self.kernel,
-                format!("a block has at most {MAX_BLOCK_THREADS} threads, not {}", self.threads()),
-            ))
-        } else {
-            Ok(())
-        }
-    }
-
-    fn check_block(&self, rules: &Workgroup) -> Result<(), Error> {
-        if let Some(required) = rules.required_block.filter(|&required| required != self.block) {
-            return Err(Error::invalid_launch(
-                &self.kernel,
-                format!("its `.reqntid` is {required:?}, but the block is {:?}", self.block),
-            ));
-        }
-        if let Some(most) = rules.max_threads.filter(|&most| u64::from(most) < self.threads()) {
-            return Err(Error::invalid_launch(
-                &self.kernel,
-                format!(
-                    "its `.maxntid` allows {most} threads, but the block has {}",
-                    self.threads()
-                ),
-            ));
-        }
-        Ok(())
     }
 }
 
@@ -160,6 +131,10 @@ struct Prepared<'a> {
     arguments: Packed,
     images: LaunchImages,
     deadline: Option<Instant>,
+    /// `%gridid`.
+    number: u32,
+    /// The workspace of a cooperative launch.
+    workspace: Option<Buffer>,
 }
 
 impl Module {
@@ -174,7 +149,20 @@ impl Module {
             &launch.reachable,
         )?;
         let deadline = launch.timeout.and_then(|limit| Instant::now().checked_add(limit));
-        Prepared { module: self, launch, arguments, images, deadline }.run()
+        let workspace =
+            launch.cooperative.then(|| self.context.zeroed(WORKSPACE_BYTES)).transpose()?;
+        let launches = &self.context.0.launches_made;
+        launches.update(|made| made.wrapping_add(1));
+        Prepared {
+            module: self,
+            launch,
+            arguments,
+            images,
+            deadline,
+            number: launches.get(),
+            workspace,
+        }
+        .run()
     }
 }
 
@@ -186,13 +174,22 @@ impl Prepared<'_> {
         let known_to_be_long = self.module.long_launches.borrow().contains(&identity);
 
         if !known_to_be_long && !kernel.manifest.scheme.waits_on_other_blocks {
-            let may_be_cut = kernel.manifest.status.detects_cut_loops;
-            let backup = may_be_cut.then(|| Backup::take(self, &kernel.manifest)).transpose()?;
+            let status = &kernel.manifest.status;
+            let backup = status
+                .detects_cut_loops
+                .then(|| Backup::take(self, &kernel.manifest))
+                .transpose()?;
+            // A write that the attempt dropped can be the cause of any fault.
+            let drops_writes =
+                status.confined_writes.as_ref().is_some_and(|written| !written.is_empty());
             match (self.dispatch(&kernel), backup) {
-                (Err(Error::LoopCut(_)), Some(backup)) => backup.restore(self)?,
+                (Err(Error::LoopCut(_)), Some(backup)) => {
+                    backup.restore(self)?;
+                    self.module.long_launches.borrow_mut().insert(identity);
+                }
+                (Err(Error::Fault(_)), Some(backup)) if drops_writes => backup.restore(self)?,
                 (outcome, _) => return outcome,
             }
-            self.module.long_launches.borrow_mut().insert(identity);
         }
         shape.resumable = true;
         let waits = kernel.manifest.scheme.waits_on_other_blocks;
@@ -210,23 +207,29 @@ impl Prepared<'_> {
         self.module.kernel(&self.launch.kernel, shape)
     }
 
-    /// Translates for a buffer in each pointer argument if the arguments allow it, else for heaps.
+    /// Translates for all that is known of the launch.
     fn choose_shape(&self) -> Result<(Shape, Rc<Kernel>), Error> {
+        let context = &self.module.context.0;
         let mut shape = Shape::default();
         shape.block = Some(self.launch.block);
         shape.dynamic_shared = Some(self.arguments.dynamic_shared);
         shape.images = Some(self.images.shape());
-        let mut kernel = self.kernel(&shape)?;
-        self.launch.check_block(&kernel.manifest.workgroup)?;
-
-        let heaps = self.module.context.0.heaps.borrow().count();
-        let bindings = &kernel.manifest.bindings;
-        let binds_a_heap =
-            bindings.iter().any(|binding| matches!(binding.resource, Resource::Heap { .. }));
-        if (binds_a_heap && heaps > 1) || !self.pointers_are_distinct(&kernel.manifest) {
-            shape.heaps = Some(heaps);
-            kernel = self.kernel(&shape)?;
+        shape.pointers = Some(self.valid_pointers());
+        (shape.counts_launches, shape.gives_malloc_heap) = (true, true);
+        // By device address, only a kernel that may be cut short needs to know the heaps.
+        let needs_heaps = context.options.memory == MemoryMode::Descriptor
+            || context.target.faults.loop_cap.is_some();
+        loop {
+            shape.heaps = needs_heaps.then(|| context.heaps.borrow().count());
+            let kernel = self.kernel(&shape)?;
+            self.launch.check_block(&kernel.manifest.workgroup)?;
+            let mut hidden = kernel.manifest.hidden_inputs.iter();
+            let calls_malloc = hidden.any(|input| matches!(input.kind, Hidden::MallocHeap { .. }));
+            if !calls_malloc || context.malloc_heap.borrow().is_some() {
+                return Ok((shape, kernel));
+            }
+            // The memory for `malloc` may need a heap of its own.
+            context.make_malloc_heap()?;
         }
-        Ok((shape, kernel))
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ptx2spv_translator::manifest::status::{self, Site, SiteKind};
-use ptx2spv_translator::{Location, Manifest, Severity};
+use ptx2spv_translator::{Location, Manifest, Severity, Shape};
 
 use super::{DeviceStrings, join};
 use crate::{Error, ErrorKind, Module};
@@ -55,7 +55,8 @@ impl Fault {
             .collect();
         let ptx = strings.module.program.parsed();
         let locate = |site: &Site| Some((site.clone(), ptx.locate(site)?));
-        let (kind, cause) = cause(&site.kind, from(status::FAULT_DETAIL), strings)?;
+        let (kind, cause) =
+            cause(&site.kind, from(status::FAULT_DETAIL), &manifest.assumptions.shape, strings)?;
         Ok(Some(Self {
             kernel: manifest.kernel.clone(),
             cause,
@@ -82,6 +83,7 @@ impl Fault {
 fn cause(
     kind: &SiteKind,
     detail: &[u32],
+    shape: &Shape,
     strings: &mut DeviceStrings,
 ) -> Result<(ErrorKind, String), Error> {
     Ok(match kind {
@@ -96,6 +98,9 @@ fn cause(
         ),
         SiteKind::OutsideSurface => {
             (ErrorKind::IllegalAddress, "trap: an access outside the surface".into())
+        }
+        SiteKind::Wait if detail[0] == 1 => {
+            (ErrorKind::Deadlock, "this loop does nothing, and never ends".into())
         }
         SiteKind::Wait => {
             (ErrorKind::Deadlock, "deadlock: every thread of the block waits for another".into())
@@ -128,7 +133,12 @@ fn cause(
                 }
                 None => global_place(strings.module, join(detail[0], detail[1])),
             };
-            (kind, format!("{flaw} {space} {access} of {bytes} bytes at {place}"))
+            let has_no_dynamic = space == "shared"
+                && shape.dynamic_shared == Some(0)
+                && (variable.is_none() || size == 0);
+            let advice =
+                if has_no_dynamic { "; the launch gives no dynamic shared memory" } else { "" };
+            (kind, format!("{flaw} {space} {access} of {bytes} bytes at {place}{advice}"))
         }
         other => unreachable!("the translator of this release has no {other:?}"),
     })

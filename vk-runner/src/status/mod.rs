@@ -67,7 +67,8 @@ impl StatusBuffer {
         let mut strings = DeviceStrings { module, known: HashMap::new() };
         let records = &words[manifest.status.records_start as usize..];
         let claimed = words[status::RECORD_WORDS as usize] as usize;
-        let printed = print_records(&records[..claimed.min(records.len())], &mut strings)?;
+        let printed =
+            print_records(&records[..claimed.min(records.len())], &manifest.status, &mut strings)?;
         match Fault::read(words, manifest, &mut strings)? {
             Some(fault) => Err(Error::Fault(Box::new(Fault { printed, ..fault }))),
             None => Ok((printed, claimed > records.len())),
@@ -75,22 +76,50 @@ impl StatusBuffer {
     }
 }
 
-fn print_records(mut records: &[u32], strings: &mut DeviceStrings) -> Result<String, Error> {
+fn print_records(
+    mut records: &[u32],
+    layout: &Status,
+    strings: &mut DeviceStrings,
+) -> Result<String, Error> {
     let mut printed = Vec::new();
     while let Some(([_, low, high, arguments @ ..], rest)) =
         records.first().and_then(|&length| records.split_at_checked(length as usize))
     {
-        let format = strings.read(join(*low, *high))?;
+        let (arguments, copies) = if layout.copies_strings {
+            split_copies(arguments)
+        } else {
+            (arguments, HashMap::new())
+        };
         let pointer_bytes = strings.module.pointers.bytes;
+        let mut string_at =
+            |at| copies.get(&at).map_or_else(|| strings.read(at), |copy| Ok(copy.to_vec()));
+        let format = string_at(join(*low, *high))?;
         printed.extend(printf::format(
             &format,
             bytemuck::cast_slice(arguments),
             pointer_bytes,
-            |at| strings.read(at),
+            string_at,
         )?);
         records = rest;
     }
     Ok(String::from_utf8_lossy(&printed).into_owned())
+}
+
+/// Parts the arguments of a record from the strings that were copied into it, by their addresses.
+fn split_copies(words: &[u32]) -> (&[u32], HashMap<u64, &[u8]>) {
+    let parts = words.split_last().and_then(|(&count, rest)| rest.split_at_checked(count as usize));
+    let (arguments, mut rest) = parts.unwrap_or_default();
+    let mut copies = HashMap::new();
+    while let [low, high, length, after @ ..] = rest
+        && let Some((text, next)) = after.split_at_checked(length.div_ceil(4) as usize)
+    {
+        // Two precisions can take more and less of one string.
+        let copy: &mut &[u8] = copies.entry(join(*low, *high)).or_default();
+        *copy = std::cmp::max(*copy, &bytemuck::cast_slice(text)[..*length as usize]);
+        rest = next;
+    }
+    copies.remove(&0);
+    (arguments, copies)
 }
 
 fn join(low: u32, high: u32) -> u64 {

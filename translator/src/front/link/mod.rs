@@ -18,6 +18,8 @@ use crate::manifest::Variables;
 use crate::source::SourceMap;
 use crate::{Error, Problem, Source};
 
+const ALLOCATOR: [&str; 3] = ["malloc", "free", "__cuda_syscall_aligned_malloc"];
+
 /// One or more translation units, parsed and linked.
 #[derive(Debug)]
 pub(crate) struct Linked {
@@ -26,6 +28,8 @@ pub(crate) struct Linked {
     pub(crate) sources: SourceMap,
     pub(crate) program: Program,
     pub(crate) globals: Globals,
+    /// Whether a unit declares `malloc` or its like, and does not define it.
+    pub(crate) names_allocator: bool,
     kernels: Vec<ItemId>,
     kernels_by_name: FxHashMap<Text, ItemId>,
 }
@@ -72,7 +76,11 @@ impl Linked {
                 kernels.push(id);
             }
         }
+        let names_allocator = program.items().any(|(id, item)| {
+matches!(item, Item::Function(function) if function.body.is_none() && ALLOCATOR.contains(&&*function.name.text) && program.prevails(id))
+});
         Ok(Self {
+            names_allocator,
             name: first_name.unwrap_or_default(),
             address_bits,
             sources: map,

@@ -144,7 +144,11 @@ impl Lowering<'_, '_> {
 
     /// The number of the launch, a `B64`.
     fn grid_id(&mut self) -> Value {
-        self.constant(Ty::B64, 0)
+        let number = match self.kernel.shape.counts_launches {
+            true => self.input(Input::Hidden(Hidden::GridId)),
+            false => self.word(0),
+        };
+        self.pack(number, 0)
     }
 
     /// The block's linear number in the grid, and the number of blocks. Vulkan does not say which

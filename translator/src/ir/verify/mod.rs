@@ -82,7 +82,15 @@ impl Rules<'_> {
     }
 
     fn graph(&self) -> Verdict {
-        let (function, cfg) = (self.function, Cfg::new(self.function));
+        let function = self.function;
+        if function
+            .blocks
+            .iter()
+            .any(|(_, block)| block.end.edges().iter().any(|edge| edge.to == Block::entry()))
+        {
+            return Err("an edge leads to the entry".into());
+        }
+        let cfg = Cfg::new(function);
         let types =
             |values: &[Value]| Vec::from_iter(values.iter().map(|&value| function[value].ty));
         let mut home = function.insts.table(None::<Block>);
@@ -103,9 +111,7 @@ impl Rules<'_> {
             data.end.operands().try_for_each(|arg| self.operand(arg, |arg| reaches(home[arg])))?;
             data.end.condition().map_or(Ok(()), |condition| self.condition(condition))?;
             for edge in data.end.edges() {
-                if edge.to == Block::entry()
-                    || types(&edge.args) != types(&function[edge.to].params)
-                {
+                if types(&edge.args) != types(&function[edge.to].params) {
                     return Err(format!("the edge from {block:?} does not suit {:?}", edge.to));
                 }
             }

@@ -40,7 +40,9 @@ impl Rules<'_> {
                 let operands = if op == AtomicOp::CompareSwap { 2 } else { 1 };
                 self.suits_access(access, &types, operands)
                     && ty == loaded(access)
-                    && access.count == 1
+                    && (access.count == 1
+                        || (access.bytes == 8
+                            && matches!(op, AtomicOp::Swap | AtomicOp::CompareSwap)))
             }
             Op::Fence(_) | Op::Barrier(_) => is(&[], Unit),
             Op::Print => is(&[self.pointer; 2], B32),

@@ -57,7 +57,7 @@ fn a_broken_graph_is_refused() {
             "does not reach",
         ),
         ("b0:\njump b1(1L)\nb1(v0: B32):\nreturn", "does not suit"),
-        ("b0:\njump b0", "does not suit"),
+        ("b0:\njump b0", "to the entry"),
         ("b0:\nbranch 1, b1, b1\nb1:\nreturn", "not a condition"),
     ] {
         assert!(rules(&parse(text), Phase::Ssa).graph().unwrap_err().contains(flaw), "{text}");

@@ -1,11 +1,13 @@
 //! Expands float operations for the target. A small or single one goes in line; each other kind
 //! becomes a function, which its `Op::Number` then calls.
 
+mod nans;
 mod runs;
 
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
+pub(crate) use self::nans::canonicalize_nans;
 pub(crate) use self::runs::check_in_runs;
 use crate::front::Kernel;
 use crate::ir::numbers::{Device, Routine};

@@ -3,7 +3,7 @@
 use super::Layout;
 use super::reshape::{Perform, word_and_shift};
 use crate::front::Kernel;
-use crate::ir::numbers::Routine;
+use crate::ir::numbers::{Format, Routine};
 use crate::ir::*;
 use crate::{Feature, MathMode};
 
@@ -35,11 +35,25 @@ pub(super) fn expand_atomic(
         }
         _ => b.boolean(true),
     };
-    let native = if matches!(op, AtomicOp::Number { .. }) { AtomicOp::NativeFloatAdd } else { op };
-    b.fork(is_native, |b, is_native| match is_native {
-        true => perform(b, Op::Atomic(access, native), address, operands),
-        false => smallvec::smallvec![swap_until_done(b, access, op, address, operands, perform)],
-    })[0]
+    let is_float = matches!(op, AtomicOp::Number { .. });
+    if b.as_constant(is_native) == Some(0) {
+        return swap_until_done(b, access, op, address, operands, perform);
+    }
+    let native = Op::Atomic(access, if is_float { AtomicOp::NativeFloatAdd } else { op });
+    let nan = b.constant(access.ty(), Format::F32.nan());
+    let [old] = b.branch(is_native, |b| [perform(b, native, address, operands)[0]], |_| [nan]);
+    if !is_float || kernel.options.math == MathMode::Fast {
+        return old;
+    }
+    // Where the device has added to a NaN, it has chosen the result's bits. Adding -0 by the routine
+    // mends them, so one loop serves both that case and the operands that the device cannot take.
+    let (is_nan, minus_zero) = (b.native(Native::IsNan, &[old]), b.word(1 << 31));
+    let redo = |b: &mut Builder| {
+        let operand = b.select(is_native, minus_zero, operands[0]);
+        let found = swap_until_done(b, access, op, address, &[operand], perform);
+        [b.select(is_native, old, found)]
+    };
+    b.branch(is_nan, redo, |_| [old])[0]
 }
 
 fn swap_until_done(
@@ -94,13 +108,15 @@ fn adds_natively(
     if !(keeps || flushes) || !kernel.target.has(feature) {
         return b.boolean(false);
     }
-    if kernel.options.math == MathMode::Fast
-        || (keeps && kernel.target.arithmetic.f32.keeps_denormals)
-    {
+    if kernel.options.math == MathMode::Fast {
         return b.boolean(true);
     }
+    let least =
+        if keeps && kernel.target.arithmetic.f32.keeps_denormals { 0 } else { FAR_FROM_DENORMALS };
+    // A finite operand makes no NaN, whose bits the device would choose.
     let magnitude = b.and(operand, 0x7fff_ffff);
-    b.ge_u(magnitude, FAR_FROM_DENORMALS)
+    let above_least = b.sub(magnitude, least);
+    b.lt_u(above_least, Format::F32.infinity() - least)
 }
 
 /// The value that an atomic leaves in memory.

@@ -1,72 +1,47 @@
-//! `--check`: tests each access for its alignment and its bounds.
+//! Tests accesses against their bounds.
 //!
-//! The bounds are those of the variable that the address comes from, where that is plain. Otherwise
-//! they are those of the allocation that holds a global address, or of the whole space.
+//! With `--check` each access is tested, for its alignment too. The bounds are those of the variable that
+//! the address comes from, where that is plain. Otherwise they are those of the allocation that holds a
+//! global address, or of the whole space.
 //!
-//! A thread notes its first bad access, and reports it when it next goes round a loop or ends. A branch
-//! at each access would make large kernels take minutes to compile.
+//! Without it there is one test: a launch that gives no dynamic shared memory must not use any.
 
+use super::findings::{Detail, Finding, Reported};
 use crate::MemoryMode;
+use crate::analysis::addresses::{Addresses, Base};
 use crate::front::Kernel;
 use crate::ir::*;
 use crate::manifest::Hidden;
-use crate::manifest::status::SiteKind;
-use crate::passes::optimize::{simplify, vars_to_values};
 
 const PAGE_BITS: u64 = 12;
 
-#[derive(Clone, Copy, PartialEq)]
-enum Base {
-    None,
-    One(Symbol),
-    Several,
-}
-
-/// A thread's first bad access: 1 + its site, or 0, and then the words of detail.
-struct Finding([Var; 5]);
-
-impl Finding {
-    fn note(&self, b: &mut Builder, is_bad: Value, words: [Value; 5]) {
-        let earlier = b.get(self.0[0]);
-        let is_first = b.eq(earlier, 0);
-        let is_new = b.and(is_bad, is_first);
-        for (var, word) in self.0.into_iter().zip(words) {
-            let kept = b.get(var);
-            let kept = b.select(is_new, word, kept);
-            b.set(var, kept);
-        }
-    }
-
-    fn report(&self, b: &mut Builder) {
-        let [number, low, high, misaligned, size] = self.0.map(|var| b.get(var));
-        let args = [b.ne(number, 0), b.sub(number, 1), low, high, misaligned, size];
-        b.push(Op::Fault, Ty::Unit, &args);
-    }
-}
-
 pub(crate) fn add_checks(kernel: &Kernel, mut function: Function) -> Function {
-    if !kernel.options.check {
+    let checks_all = kernel.options.check;
+    let names_dynamic =
+        function.shared.dynamic_align.is_some() || function.shared.variables.is_empty();
+    let lacks_dynamic = kernel.shape.dynamic_shared == Some(0)
+        && names_dynamic
+        && function.accesses().any(|(_, access)| access.space == Space::Shared);
+    if !checks_all && !lacks_dynamic {
         return function;
     }
-    let bases = find_bases(&function);
-    let finding = Finding([(); 5].map(|()| function.vars.push(Ty::B32)));
-    let zero = function.create(Op::Const(0), Ty::B32, &[], 0);
-    let starts = finding.0.map(|var| function.create(Op::Set(var), Ty::Unit, &[zero], 0));
-    function.blocks[Block::entry()].insts.splice(0..0, starts);
+    let finding = Finding::new(&mut function);
+    let addresses = Addresses::find(kernel, &function);
     let checked = rewrite(&function, |b, old, args| {
         let op = function[old].op;
         if op == Op::Fault {
             finding.report(b);
         }
-        let access = op.access().filter(|access| {
-            matches!(access.space, Space::Global | Space::Shared | Space::Local | Space::Param)
-        })?;
-        let symbol = match bases[function[old].args[0]] {
-            Base::One(symbol) if space_of(symbol) == access.space => Some(symbol),
-            _ => None,
+        let access = op.access()?;
+        let address = addresses.of(function[old].args[0]);
+        let is_checked = match access.space {
+            Space::Shared => checks_all || !matches!(address.base, Base::Symbol(Symbol::Shared(_))),
+            Space::Global | Space::Local | Space::Param => checks_all,
+            _ => false,
         };
-        let (is_bad, words) = examine(kernel, b, op, access, symbol, args[0]);
-        finding.note(b, is_bad, words);
+        let symbol = address.symbol().filter(|&symbol| space_of(symbol) == access.space);
+        let (is_bad, detail) = is_checked.then(|| examine(kernel, b, access, symbol, args[0]))?;
+        finding.note(b, is_bad, op, detail);
         // Only an access by device address can do harm beyond the failed launch.
         (access.space == Space::Global && kernel.memory_mode() == MemoryMode::Address).then(|| {
             let results = if matches!(op, Op::Store(_)) { 0 } else { access.count.into() };
@@ -76,29 +51,18 @@ pub(crate) fn add_checks(kernel: &Kernel, mut function: Function) -> Function {
             })
         })
     });
-
-    let cfg = Cfg::new(&checked);
-    let mut b = Builder::resume(checked);
-    for &block in &cfg.order {
-        let edges = b.function[block].end.edges();
-        if edges.is_empty() || edges.iter().any(|edge| cfg.place(edge.to) <= cfg.place(block)) {
-            b.switch_to(block);
-            finding.report(&mut b);
-        }
-    }
-    vars_to_values(&mut b.function);
-    simplify(b.function)
+    finding
+        .finish(checked, if checks_all { Reported::InEveryLoop } else { Reported::InLoopsOnMemory })
 }
 
-/// Whether the access is bad, and the words of its finding.
+/// Whether the access is bad, and what to say if it is.
 fn examine(
     kernel: &Kernel,
     b: &mut Builder,
-    op: Op,
     access: Access,
     symbol: Option<Symbol>,
     address: Value,
-) -> (Value, [Value; 5]) {
+) -> (Value, Detail) {
     let (outside, variable, place, size) = match bounds(kernel, b, access.space, symbol) {
         Some((start, size, variable)) => {
             let offset = b.sub(address, start);
@@ -112,20 +76,9 @@ fn examine(
         }
     };
     let low = b.resize(address, Ty::B32);
-    let remainder = b.and(low, u64::from(access.size() - 1));
-    let misaligned = b.ne(remainder, 0);
-    let space = format!("{:?}", access.space).to_lowercase();
-    let kind = SiteKind::Access {
-        space,
-        variable,
-        bytes: access.size(),
-        writes: !matches!(op, Op::Load(_)),
-    };
-    let number = b.site(kind) + 1;
-    (
-        b.or(outside, misaligned),
-        [b.word(number), b.low(place), b.high(place), b.resize(misaligned, Ty::B32), size],
-    )
+    let remainder = b.and(low, if kernel.options.check { u64::from(access.size() - 1) } else { 0 });
+    let is_misaligned = b.ne(remainder, 0);
+    (b.or(outside, is_misaligned), Detail { variable, place, is_misaligned, size })
 }
 
 fn space_of(symbol: Symbol) -> Space {
@@ -162,13 +115,15 @@ fn bounds(
         (Some(Symbol::Slot(slot)), _) => {
             (b.word(b.function.slots[slot].size), Some(b.function.slots[slot].name.to_string()))
         }
-        (Some(_), _) => (kernel.dynamic_shared_bytes(b), Some("dynamic shared memory".to_owned())),
+        (Some(Symbol::DynamicShared), _) => {
+            (kernel.dynamic_shared_bytes(b), Some("dynamic shared memory".to_owned()))
+        }
         (None, Space::Shared) => {
             let (fixed, dynamic) =
                 (address(b, Symbol::DynamicShared), kernel.dynamic_shared_bytes(b));
             (b.add(fixed, dynamic), None)
         }
-        (None, Space::Local) => (address(b, Symbol::LocalEnd), None),
+        (Some(Symbol::LocalEnd), _) | (None, Space::Local) => (address(b, Symbol::LocalEnd), None),
         (None, Space::Param) => (b.word(kernel.argument_bytes()), None),
         (None, _) => return None,
     };
@@ -192,47 +147,4 @@ fn is_unallocated(b: &mut Builder, address: Value, access: Access) -> Value {
     let range = b.load(Access::of(Space::Array(Area::Allocations), 8).times(2), entry);
     let (offset, size) = (b.sub(address, range[0]), b.sub(range[1], range[0]));
     is_outside(b, offset, size, access)
-}
-
-/// The symbol that each value is an offset from.
-fn find_bases(function: &Function) -> IdMap<Value, Base> {
-    let (cfg, incoming) = (Cfg::new(function), function.incoming());
-    let mut bases = function.insts.table(None);
-    for (value, inst) in function.insts.iter().filter(|(_, inst)| inst.op.is_unpinned()) {
-        bases[value] =
-            Some(if let Op::Address(symbol) = inst.op { Base::One(symbol) } else { Base::None });
-    }
-    let either = |a: Base, b: Base| if a == b { a } else { Base::Several };
-    let mut changed = true;
-    while std::mem::take(&mut changed) {
-        for &value in cfg
-            .order
-            .iter()
-            .flat_map(|&block| function[block].params.iter().chain(&function[block].insts))
-        {
-            let inst = &function[value];
-            let operands: smallvec::SmallVec<[Base; 4]> =
-                inst.args.iter().map(|&arg| bases[arg].unwrap_or(Base::None)).collect();
-            let found = match (inst.op, &operands[..]) {
-                (Op::Param, _) => incoming[value]
-                    .iter()
-                    .filter_map(|&arg| bases[arg])
-                    .reduce(either)
-                    .unwrap_or(Base::None),
-                (Op::Scalar(Scalar::Select), &[_, a, b]) => either(a, b),
-                (Op::Scalar(Scalar::Add), &[Base::None, only])
-                | (Op::Scalar(Scalar::Add | Scalar::Sub | Scalar::Pack), &[only, Base::None])
-                | (Op::Scalar(Scalar::Low) | Op::ToGeneric(_), &[only]) => only,
-                (Op::Scalar(_), operands) if operands.iter().any(|&base| base != Base::None) => {
-                    Base::Several
-                }
-                _ => Base::None,
-            };
-            let found = Some(bases[value].map_or(found, |old| either(old, found)));
-            changed |= std::mem::replace(&mut bases[value], found) != found;
-        }
-    }
-    let mut found = function.insts.table(Base::None);
-    bases.iter().for_each(|(value, base)| found[value] = base.unwrap_or(Base::None));
-    found
 }

@@ -1,26 +1,45 @@
-//! Gives each generic access its space: by its origin, or else by testing the address against each
-//! window that the kernel makes pointers into.
+//! Gives each generic access its space.
+//!
+//! Where the address analysis proves none, the address is tested against each window that the kernel
+//! makes pointers into, and is global if it lies in none of them:
+//!
+//! ```text
+//! x = *p     becomes     x = p in the shared window ? shared[low(p)] : global[p]
+//! ```
+//!
+//! The ISA puts the parameters' window inside the global one, so a global access may need that test too.
 
 use super::arguments;
-use crate::analysis::addresses::find_origins;
+use crate::analysis::addresses::Addresses;
 use crate::front::Kernel;
 use crate::ir::numbers::Routine;
 use crate::ir::windows;
 use crate::ir::{Access, AtomicOp, Builder, Function, Op, Order, Space, Value, Values, rewrite};
 
 pub(crate) fn resolve_generic(kernel: &Kernel, function: Function) -> Function {
-    let is_generic = |op: Op| op.access().is_some_and(|access| access.space == Space::Generic);
-    if !function.placed().any(|(_, inst)| is_generic(inst.op)) {
-        return function;
-    }
-    let origins = find_origins(kernel, &function);
     let mut in_use = windows::WINDOWED.to_vec();
     in_use.retain(|&space| function.placed().any(|(_, inst)| inst.op == Op::ToGeneric(space)));
+    let within_global: &[Space] =
+        if in_use.contains(&Space::Param) { &[Space::Param] } else { &[] };
+    let is_open =
+        |space| space == Space::Generic || (space == Space::Global && !within_global.is_empty());
+    if !function.accesses().any(|(_, access)| is_open(access.space)) {
+        return function;
+    }
+    let addresses = Addresses::find(kernel, &function);
     rewrite(&function, |b, old, args| {
-        let op = Some(function[old].op).filter(|&op| is_generic(op))?;
-        Some(match origins[function[old].args[0]].space() {
-            Some(space) => access_in(kernel, b, op, space, args),
-            None => dispatch(kernel, b, op, &in_use, args),
+        let (op, address) = (function[old].op, *function[old].args.first()?);
+        let named = op.access().map(|access| access.space).filter(|&space| is_open(space))?;
+        Some(match (addresses.space(address), named) {
+            (Some(Space::Global), _) if addresses.of(address).has_global_object() => {
+                access_in(kernel, b, op, Space::Global, args)
+            }
+            (Some(Space::Param), _) => access_in(kernel, b, op, Space::Param, args),
+            (Some(Space::Global), _) | (_, Space::Global) => {
+                dispatch(kernel, b, op, within_global, args)
+            }
+            (Some(space), _) => access_in(kernel, b, op, space, args),
+            (None, _) => dispatch(kernel, b, op, &in_use, args),
         })
     })
 }

@@ -1,59 +1,90 @@
-//! Gives each global access its buffer, and each generic pointer its bits.
+//! Gives each global access its buffer, and each generic pointer its bits. From here on an access to a
+//! buffer needs only the low word of its address.
 //!
-//! If every access has a known origin, each origin is a binding of its own. Otherwise all go through
-//! the heaps. From here on an access needs only the low word of its address.
+//! An address may leave the allocation that its base points into, as `a + (b - a)` does. So where the
+//! shape lists the launch's pointers, every access goes through the heaps, and picks one by its high
+//! word. With many heaps that costs too much: an access then takes its base's heap, under a guard.
+//!
+//! Without that list the loader is another program, which wants a binding for each pointer argument. It
+//! gets them if every access has an argument or a variable for its base, and the manifest's rule for
+//! such a binding is that no address leaves it.
 
 use std::collections::BTreeSet;
 
 use smallvec::smallvec;
 
+use super::guards::{Confinement, Guards, own_area};
 use crate::MemoryMode;
-use crate::analysis::addresses::{Origin, Source, find_origins};
+use crate::analysis::addresses::Addresses;
 use crate::front::Kernel;
-use crate::ir::windows;
-use crate::ir::{Access, Area, Build, Builder, Function, Op, Space, Ty, Value, Values, rewrite};
+use crate::ir::{
+    Access, Area, Build, Builder, Function, Op, Space, Ty, Value, Values, rewrite, windows,
+};
 
-/// Storage buffers kept back for the status, scratch, arguments and allocations.
+/// Storage buffers kept back for the status, scratch, arguments, and the table of allocations or bounds.
 const RESERVED_BINDINGS: u32 = 4;
+/// Up to this many, every access picks among the heaps.
+const FEW_HEAPS: u32 = 4;
 
-pub(crate) fn bind_globals(kernel: &Kernel, function: &Function) -> Function {
-    let origins = find_origins(kernel, function);
-    let own_area = |access: Value| match origins[function[access].args[0]] {
-        Origin::Unmarked(offset) | Origin::Pointer(Source::Argument(offset)) => {
-            Some(Area::Pointer(offset))
-        }
-        Origin::Pointer(Source::Variables) => Some(Area::Variables),
-        _ => None,
-    };
-    let is_global = |op: Op| op.access().is_some_and(|access| access.space == Space::Global);
-    let areas: Option<BTreeSet<Area>> = function
-        .placed()
-        .filter(|(_, inst)| is_global(inst.op))
-        .map(|(value, _)| own_area(value))
-        .collect();
-    let bindings_left =
-        kernel.target.max_storage_buffers.saturating_sub(RESERVED_BINDINGS) as usize;
-    let has_own_areas = kernel.pointer == Ty::B64
-        && kernel.shape.heaps.is_none()
-        && areas.is_some_and(|areas| areas.len() <= bindings_left);
-    let heaps = kernel.shape.heaps.filter(|_| kernel.pointer == Ty::B64).unwrap_or(1).max(1);
-
-    rewrite(function, |b, old, args| match function[old].op {
+pub(crate) fn bind_globals(kernel: &Kernel, mut function: Function) -> (Function, Confinement) {
+    let addresses = Addresses::find(kernel, &function);
+    let mut routes = function.insts.table(None);
+    route(kernel, &function, &addresses)
+        .into_iter()
+        .for_each(|(address, area)| routes[address] = Some(area));
+    let mut guards = Guards::plan(kernel, &function, &addresses, &routes);
+    guards.start(&mut function);
+    let bound = rewrite(&function, |b, old, args| match function[old].op {
         Op::ToGeneric(Space::Global) => Some(smallvec![args[0]]),
         Op::ToGeneric(space) => {
             Some(smallvec![windows::to_generic(b, space, args[0], kernel.pointer)])
         }
-        op if is_global(op) => Some(match (kernel.memory_mode(), own_area(old)) {
-            (MemoryMode::Address, _) => b.memory(
-                op.with_access(Access { space: Space::Device, ..op.access()? }),
-                args[0],
-                &args[1..],
-            ),
-            (_, Some(area)) if has_own_areas => access_in(b, op, area, args),
-            _ => access_heaps(b, op, 1..=heaps, args),
-        }),
-        _ => None,
-    })
+        Op::Fault => {
+            guards.report(b);
+            None
+        }
+        op => {
+            let access = op.access().filter(|access| access.space == Space::Global)?;
+            let mut args = Values::from_slice(args);
+            args[0] = guards.guard(b, old, op, args[0]);
+            Some(match (kernel.memory_mode(), routes[function[old].args[0]]) {
+                (MemoryMode::Address, _) => b.memory(
+                    op.with_access(Access { space: Space::Device, ..access }),
+                    args[0],
+                    &args[1..],
+                ),
+                (MemoryMode::Descriptor, Some(area)) => access_in(b, op, area, &args),
+                (MemoryMode::Descriptor, None) => access_heaps(b, op, 1..=kernel.heaps(), &args),
+            })
+        }
+    });
+    guards.finish(bound)
+}
+
+/// The global addresses that go through their base's own binding, each with that binding.
+fn route(kernel: &Kernel, function: &Function, addresses: &Addresses) -> Vec<(Value, Area)> {
+    let global = || {
+        function
+            .accesses()
+            .filter(|(_, access)| access.space == Space::Global)
+            .map(|(inst, _)| inst.args[0])
+    };
+    let own = |address: Value| Some((address, own_area(addresses.of(address).base)?));
+    let bindings = kernel.target.max_storage_buffers.saturating_sub(RESERVED_BINDINGS);
+    let routes: Vec<_> = match (&kernel.shape.pointers, kernel.shape.heaps) {
+        _ if kernel.pointer == Ty::B32 || kernel.memory_mode() == MemoryMode::Address => {
+            return Vec::new();
+        }
+        (None, None) => global().map(own).collect::<Option<_>>().unwrap_or_default(),
+        // An offset that may be a distance between heaps is followed, as long as all heaps can be bound.
+        (Some(_), Some(heaps)) if heaps > FEW_HEAPS => global()
+            .filter(|&address| addresses.is_near(address) || heaps > bindings)
+            .filter_map(own)
+            .collect(),
+        _ => return Vec::new(),
+    };
+    let areas: BTreeSet<Area> = routes.iter().map(|&(_, area)| area).collect();
+    if areas.len() <= bindings as usize { routes } else { Vec::new() }
 }
 
 /// The address of one of the module's variables.

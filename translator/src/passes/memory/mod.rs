@@ -3,14 +3,19 @@
 mod arguments;
 mod atomics;
 mod check;
+mod findings;
 mod generic;
 mod global;
+mod guards;
 
 mod place;
 mod reshape;
+mod wide;
 
 pub(crate) use self::arguments::read_arguments;
 pub(crate) use self::check::add_checks;
 pub(crate) use self::generic::resolve_generic;
 pub(crate) use self::global::bind_globals;
+pub(crate) use self::guards::Confinement;
 pub(crate) use self::place::{Layout, Workgroup, place_memory};
+pub(crate) use self::wide::lock_wide_accesses;

@@ -2,7 +2,11 @@
 //!
 //! Each has a place of its own on the device if it fits there, and else a part of the block's slice
 //! of the scratch buffer. A resumable kernel keeps all three in scratch, since they must outlast
-//! the dispatch.
+//! the dispatch. Vulkan checks the bounds of buffers alone, so other indices are clamped:
+//!
+//! ```text
+//! the word at shared address a     becomes     shared[min(a / 4, last)]
+//! ```
 
 use std::collections::BTreeSet;
 

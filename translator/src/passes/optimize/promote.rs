@@ -5,17 +5,21 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{simplify, vars_to_values};
+use super::into_ssa;
+use crate::analysis::addresses::Addresses;
+use crate::front::Kernel;
 use crate::ir::*;
 
 /// One round frees the addresses that were stored in the slots of the round before.
 const MAX_ROUNDS: usize = 4;
 
-pub(crate) fn promote_slots(_kernel: &crate::front::Kernel, mut function: Function) -> Function {
+pub(crate) fn promote_slots(kernel: &Kernel, mut function: Function) -> Function {
     for _ in 0..MAX_ROUNDS {
-        let Some(mut promoted) = Slots::survey(&function).promote(&function) else { break };
-        vars_to_values(&mut promoted);
-        function = simplify(promoted);
+        let has_slots =
+            function.insts.iter().any(|(_, inst)| matches!(inst.op, Op::Address(Symbol::Slot(_))));
+        let promoted = has_slots.then(|| Slots::survey(kernel, &function).promote(&function));
+        let Some(promoted) = promoted.flatten() else { break };
+        function = into_ssa(promoted);
     }
     function
 }
@@ -30,16 +34,17 @@ struct Slots {
 }
 
 impl Slots {
-    fn survey(function: &Function) -> Self {
+    fn survey(kernel: &Kernel, function: &Function) -> Self {
+        let addresses = Addresses::find(kernel, function);
         let mut slots = Self {
             place: function.insts.table(None),
             accessed: function.slots.table(false),
             escapes: function.slots.table(false),
             split: FxHashSet::default(),
         };
-        for (value, inst) in function.insts.iter() {
-            if let Op::Address(Symbol::Slot(slot)) = inst.op {
-                slots.place[value] = Some((slot, 0));
+        for value in function.insts.ids() {
+            if let Some((Symbol::Slot(slot), offset)) = addresses.of(value).exact() {
+                slots.place[value] = Some((slot, offset));
             }
         }
         for block in Cfg::new(function).order {
@@ -64,30 +69,18 @@ impl Slots {
         let Some((slot, offset)) = inst.args.first().and_then(|&first| self.place[first]) else {
             return false;
         };
-        let step =
-            match (inst.op, inst.args.get(1).and_then(|&second| function.as_constant(second))) {
-                (Op::Scalar(Scalar::Add), Some(step))
-                    if inst.ty.signed(step).unsigned_abs() < 1 << 30 =>
-                {
-                    step as u32
-                }
-                (Op::Scalar(Scalar::Pack), Some(0))
-                | (Op::Scalar(Scalar::Low) | Op::ToGeneric(Space::Local), _) => 0,
-                (Op::Load(access) | Op::Store(access), _) => {
-                    self.accessed[slot] = true;
-                    if access.bytes < 8 {
-                        let pairs =
-                            (0..access.size()).map(|byte| (slot, offset.wrapping_add(byte) & !7));
-                        self.split.extend(pairs);
-                    }
-                    return matches!(access.space, Space::Local | Space::Generic)
-                        && offset % u32::from(access.bytes) == 0
-                        && offset.saturating_add(access.size()) <= function.slots[slot].size;
-                }
-                _ => return false,
-            };
-        self.place[value] = Some((slot, offset.wrapping_add(step)));
-        true
+        let (Op::Load(access) | Op::Store(access)) = inst.op else {
+            // Arithmetic that gives another known place in the slot keeps it in sight.
+            return self.place[value].is_some();
+        };
+        self.accessed[slot] = true;
+        if access.bytes < 8 {
+            self.split
+                .extend((0..access.size()).map(|byte| (slot, offset.wrapping_add(byte) & !7)));
+        }
+        matches!(access.space, Space::Local | Space::Generic)
+            && offset % u32::from(access.bytes) == 0
+            && offset.saturating_add(access.size()) <= function.slots[slot].size
     }
 
     fn promote(&self, function: &Function) -> Option<Function> {

@@ -11,8 +11,6 @@ use super::params_to_vars;
 use crate::ir::{Block, Build, Builder, Cfg, Edge, Function, Loops, Ty};
 use crate::passes::optimize::{demote_undominated, vars_to_values};
 
-const MAX_LOOP_DEPTH: usize = 12;
-
 /// Needs and leaves SSA.
 pub(crate) fn make_reducible(mut function: Function) -> Function {
     if untangle(&mut function) {
@@ -25,7 +23,7 @@ pub(crate) fn make_reducible(mut function: Function) -> Function {
 /// Returns whether anything had to change. Values may then no longer dominate their uses.
 pub(super) fn untangle(function: &mut Function) -> bool {
     let cfg = Cfg::new(function);
-    if is_tame(function, &cfg) {
+    if Loops::if_tame(function, &cfg).is_some() {
         return false;
     }
     params_to_vars(function, &cfg);
@@ -36,18 +34,6 @@ pub(super) fn untangle(function: &mut Function) -> bool {
     }
     *function = b.function;
     true
-}
-
-fn is_tame(function: &Function, cfg: &Cfg) -> bool {
-    let has_one_entry = |&block: &Block| {
-        cfg.predecessors[block]
-            .iter()
-            .all(|&from| cfg.place(from) < cfg.place(block) || cfg.dominates(block, from))
-    };
-    let is_shallow = |loops: Loops| {
-        loops.headers.iter().all(|&header| loops.around(header).nth(MAX_LOOP_DEPTH).is_none())
-    };
-    cfg.order.iter().all(has_one_entry) && is_shallow(Loops::new(function, cfg))
 }
 
 /// Finds the cycles among the blocks of a region, whose first block is its only entry.
@@ -78,7 +64,8 @@ fn split_region(
         let sources = |block| graph.neighbors_directed(block, petgraph::Incoming);
         let is_entry = |&block: &Block| {
             sources(block).any(|from| {
-                !inside.contains(&from) || (depth == MAX_LOOP_DEPTH && rank[&from] >= rank[&block])
+                !inside.contains(&from)
+                    || (depth == Loops::MAX_DEPTH && rank[&from] >= rank[&block])
             })
         };
         let entries: Vec<Block> = cycle.iter().copied().filter(is_entry).collect();
@@ -86,7 +73,7 @@ fn split_region(
             [only] => only,
             _ => add_dispatch(b, &entries, |entry| sources(entry).collect(), &mut cycle),
         };
-        if depth < MAX_LOOP_DEPTH {
+        if depth < Loops::MAX_DEPTH {
             cycle.retain(|&block| block != header);
             cycle.insert(0, header);
             pending.push((cycle, depth + 1));

@@ -1,10 +1,11 @@
 //! The code that writes the status buffer.
 
 mod faults;
+mod format;
 mod print;
 
 pub(crate) use self::faults::{expand_faults, report_fault};
-pub(crate) use self::print::expand_prints;
+pub(crate) use self::print::{Prints, expand_prints};
 use crate::ir::{Access, Area, AtomicOp, Build, Builder, Combine, Order, Scope, Space, Value};
 
 /// An access to one word of the status buffer.

@@ -1,7 +1,14 @@
 //! Expands collectives that the whole block reaches together.
 //!
-//! A warp operation is a subgroup operation as far as the subgroups reach. The rest goes through
-//! exchange memory: post, barrier, read. Two buffers take turns, so no barrier is needed after reading.
+//! A warp operation is a subgroup operation as far as the subgroups reach. The rest goes through an
+//! exchange buffer:
+//!
+//! ```text
+//! y = shuffle(x, lane)     becomes     buffer[tid] = x; barrier; y = buffer[warp + lane]
+//! ```
+//!
+//! Two buffers take turns. A thread can write one again only after the barrier of the other, by when all
+//! have read it, so no barrier is needed after reading.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;

@@ -1,4 +1,4 @@
-//! Exchange memory in which each thread posts words for the other lanes of its warp to read.
+//! The exchange buffer: memory in which each thread posts words for the other lanes of its warp to read.
 
 use crate::front::Kernel;
 use crate::ir::{Access, Build, Builder, Combine, Space, Value, Values};

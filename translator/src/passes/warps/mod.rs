@@ -1,11 +1,14 @@
-//! Barriers and warp operations, on a device that knows only workgroups and subgroups.
+//! *Collectives*, which are barriers and warp operations, on a device that knows only workgroups and
+//! subgroups.
 //!
-//! A kernel gets the cheapest scheme that is right for it:
-//! 1. *Direct*: every collective is reached by the whole block together.
-//! 2. *Predicated*: the whole block walks through the regions that hold collectives, each thread with a
-//!    flag that says whether it is really there. Then it is as the first.
-//! 3. *Scheduled*: threads may wait for one another at different places, so the kernel is cut at
-//!    its collectives and run in rounds.
+//! A kernel gets the cheapest scheme that is proved right for it:
+//! 1. *Direct*: the whole block reaches every collective together.
+//! 2. *Predicated*: the whole block walks through the regions that hold divergent collectives, each
+//!    thread with a flag that says whether it is really there. Then it is as the first.
+//! 3. *Scheduled*: threads may wait for one another at different places, or in a loop, so the kernel is
+//!    cut there and run in rounds.
+//!
+//! The proofs are in `analysis`: `uniformity`, `conflicts`, `early_exits` and `waits`.
 
 mod batches;
 mod direct;
@@ -21,7 +24,7 @@ use crate::Feature;
 use crate::analysis::uniformity::{self, Uniformities, Uniformity};
 use crate::analysis::{conflicts, early_exits, waits};
 use crate::front::Kernel;
-use crate::ir::{BarrierKind, Collective, Function, Op, Order, Phase, Structured, Value, verify};
+use crate::ir::{BarrierKind, Cfg, Collective, Function, Op, Phase, Structured, Value, verify};
 use crate::manifest::{Scheme, SchemeKind};
 
 /// How a kernel's collectives run, and what that asks of the device.
@@ -46,23 +49,20 @@ impl Collectives {
 /// Replaces every `Op::Collective`.
 pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Function, Collectives) {
     let has_collectives = function.placed().any(|(_, inst)| matches!(inst.op, Op::Collective(_)));
-    let may_poll = function.placed().any(|(_, inst)| {
-        matches!(inst.op, Op::Fence(_))
-            || inst.op.access().is_some_and(|access| access.order != Order::Weak)
-    });
     let unchanged = |function| (function, Collectives::new(kernel, SchemeKind::Direct, None));
-    if !has_collectives && !may_poll && !kernel.shape.resumable {
+    let may_wait = || function.accesses().next().is_some() && Cfg::new(&function).has_cycle();
+    if !has_collectives && !kernel.shape.resumable && !may_wait() {
         return unchanged(function);
     }
     let function = make_reducible(function);
-    let polls = waits::find_polls(&function);
+    let waits = waits::find_waits(&function);
     let special_barrier = || {
         function
             .placed()
             .find(|&(value, _)| is_special_barrier(kernel, &function, value))
             .map(|(_, inst)| inst.position)
     };
-    let mut forced_by = polls.first().map(|poll| poll.position).or_else(special_barrier);
+    let mut forced_by = waits.first().map(|wait| wait.position).or_else(special_barrier);
 
     if forced_by.is_none() && !kernel.shape.resumable {
         if !has_collectives {
@@ -70,7 +70,7 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
         }
         let analysed = Analysed::new(kernel, function.clone());
         forced_by = conflicts::find_conflict(&analysed.tree, &analysed.uniformity)
-            .or_else(|| early_exits::find_late_exit(&analysed.tree, &analysed.uniformity));
+            .or_else(|| early_exits::find_late_exit(kernel, &analysed.tree, &analysed.uniformity));
         if forced_by.is_none() {
             return match shuffles::shorten_shuffles(kernel, &function) {
                 Some(shortened) => {
@@ -81,8 +81,8 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
         }
     }
     let mut collectives = Collectives::new(kernel, SchemeKind::Scheduled, forced_by);
-    collectives.scheme.waits_on_other_blocks = polls.iter().any(|poll| poll.is_global);
-    let (function, exchange_bytes) = scheduled::schedule(kernel, function, &polls);
+    collectives.scheme.waits_on_other_blocks = waits.iter().any(|wait| wait.is_global);
+    let (function, exchange_bytes) = scheduled::schedule(kernel, function, &waits);
     (function, Collectives { exchange_bytes, ..collectives })
 }
 

@@ -2,7 +2,11 @@
 //!
 //! A region that holds a collective, and that threads may not enter together, is walked by all of them.
 //! A variable says which are *active* there; the code between collectives runs under it, and a loop
-//! goes round while any thread is active. Each collective gets that flag as a last operand.
+//! goes round while any thread is active. Each collective becomes an `Op::Predicated` on that flag.
+//!
+//! ```text
+//! if (c) { a(); barrier; b(); }     becomes     if (c) a();  barrier(active = c);  if (c) b();
+//! ```
 
 use rustc_hash::FxHashSet;
 
@@ -41,7 +45,7 @@ struct Needs<'a> {
 }
 
 impl Needs<'_> {
-    /// `context` is the level at which threads agree to reach the node.
+    /// `context` is how uniformly threads reach the node.
     fn divergent(self, function: &Function, node: &Node, context: Uniformity) -> Option<u32> {
         let within = |nodes: &[Node], control: Uniformity| {
             nodes.iter().find_map(|node| self.divergent(function, node, context.max(control)))
@@ -241,9 +245,9 @@ impl Flattener<'_> {
         // Threads that only exit do so first: a collective waits for that.
         let function = &self.b.function;
         ways.sort_by_key(|(arm, _)| {
-            let meets =
+            let has_collective =
                 arm.iter().any(|node| self.needs.divergent(function, node, inner).is_some());
-            (holds_barrier(function, arm), meets)
+            (holds_barrier(function, arm), has_collective)
         });
         let mut still_active = self.b.boolean(false);
         for (arm, active) in ways {

@@ -10,7 +10,7 @@ use crate::ir::*;
 
 pub(super) const EXITED: u32 = 0;
 pub(super) const POLLING: u32 = 1;
-/// The thread only pauses, so its warp has not parted from it.
+/// The thread only pauses, so it still counts as converged with its warp.
 pub(super) const PAUSING: u32 = 2;
 /// With the barrier's number in the low five bits.
 pub(super) const BARRIER: u32 = 1 << 27;
@@ -118,8 +118,8 @@ impl Rounds {
     /// The part of a round before threads run. It clears the block's flags on the way.
     pub(super) fn decide(&self, kernel: &Kernel, b: &mut Builder) -> Outcome {
         let (tag, mask, buffer) = (b.get(self.tag), b.get(self.mask), Self::buffer(kernel, b));
-        let meets = self.has_warp_collectives || self.has_barriers;
-        if meets {
+        let has_collectives = self.has_warp_collectives || self.has_barriers;
+        if has_collectives {
             buffer.post(b, TAGS, tag);
             if self.has_masks {
                 buffer.post(b, MASKS, mask);
@@ -140,7 +140,7 @@ impl Rounds {
         });
         let past_exited = b.sub(tag, 1);
         let yields = b.lt_u(past_exited, u64::from(PAUSING));
-        if !meets {
+        if !has_collectives {
             b.barrier(Scope::Block);
             return Outcome { goes_on: yields, completion: None };
         }

@@ -1,7 +1,17 @@
-//! Cuts a kernel at its collectives, and runs the pieces in rounds.
+//! Cuts a kernel at its collectives and waits, and runs the pieces in rounds.
 //!
 //! All threads go round one loop. In a round, each whose collective is complete jumps to where it left
-//! off, and runs to its next collective. A round in which nobody gets anywhere is a deadlock.
+//! off, and runs to its next one. A round in which nobody gets anywhere is a deadlock.
+//!
+//! ```text
+//! a(); barrier; b();     becomes     loop {
+//!                                        if (my collective is complete) switch (piece) {
+//!                                            0: a(); wait at the barrier; piece = 1;
+//!                                            1: b(); exit;
+//!                                        }
+//!                                        if (all have exited) break;
+//!                                    }
+//! ```
 //!
 //! A *resumable* kernel also counts its trips round loops. When a thread's fuel is spent, the block
 //! saves its variables and ends, and the next dispatch takes them up again.
@@ -11,7 +21,7 @@ use smallvec::smallvec;
 use super::batches::Exchange;
 use super::exchange_buffer::{WORD, combine_lanes};
 use super::rounds::{self, ATOMIC_WORD, Rounds};
-use crate::analysis::waits::Poll;
+use crate::analysis::waits::Wait;
 use crate::front::Kernel;
 use crate::ir::*;
 use crate::manifest::Hidden;
@@ -28,6 +38,8 @@ const SPENT: u64 = 4;
 /// another block.
 const UNCAPPED_FUEL: u32 = 1 << 20;
 const POLLS_IN_A_DISPATCH: u32 = 32;
+/// Trips between the yields of a loop that seldom waits.
+const PATIENCE: u32 = 16;
 
 struct Scheduler<'a> {
     kernel: &'a Kernel<'a>,
@@ -38,6 +50,8 @@ struct Scheduler<'a> {
     /// Whether the last piece changed nothing.
     was_idle: Var,
     fuel: Var,
+    /// Counts the trips of loops that seldom wait.
+    trips: Var,
     /// The block before each cut, and the one after it.
     cuts: Vec<(Block, Block)>,
     /// The kinds of warp operation, whose places here are their tags.
@@ -55,8 +69,8 @@ fn fuel_for_dispatch(kernel: &Kernel) -> u32 {
 }
 
 /// Also gives the bytes of exchange memory that the rounds need.
-pub(super) fn schedule(kernel: &Kernel, mut function: Function, polls: &[Poll]) -> (Function, u32) {
-    let loop_count = add_yields(kernel, &mut function, polls);
+pub(super) fn schedule(kernel: &Kernel, mut function: Function, waits: &[Wait]) -> (Function, u32) {
+    let loop_count = add_yields(kernel, &mut function, waits);
     let words = |op| {
         if let Op::Collective(Collective::Warp(WarpOp::Exchange { words, .. }, _)) = op {
             words.into()
@@ -68,6 +82,7 @@ pub(super) fn schedule(kernel: &Kernel, mut function: Function, polls: &[Poll]) 
     let rounds = Rounds::new(&mut function, operands);
     let [piece, site, fuel, was_idle] =
         [Ty::B32, Ty::B32, Ty::B32, Ty::Bool].map(|ty| function.vars.push(ty));
+    let trips = function.add_zeroed_var(Ty::B32);
     let mut scheduler = Scheduler {
         kernel,
         rounds,
@@ -75,6 +90,7 @@ pub(super) fn schedule(kernel: &Kernel, mut function: Function, polls: &[Poll]) 
         site,
         was_idle,
         fuel,
+        trips,
         cuts: Vec::new(),
         kinds: Vec::new(),
     };
@@ -93,9 +109,9 @@ pub(super) fn schedule(kernel: &Kernel, mut function: Function, polls: &[Poll]) 
     (scheduler.assemble(cut, loop_count), exchange_bytes)
 }
 
-/// Puts a `Yield` on the back edges of the loops that poll, and of all if the kernel is resumable.
+/// Puts a `Yield` on the back edges of the loops that wait, and of all if the kernel is resumable.
 /// Gives the number of loops.
-fn add_yields(kernel: &Kernel, function: &mut Function, polls: &[Poll]) -> u32 {
+fn add_yields(kernel: &Kernel, function: &mut Function, waits: &[Wait]) -> u32 {
     let cfg = Cfg::new(function);
     let loops = Loops::new(function, &cfg);
     // A trip also spends the driver's budget on each loop inside, entered or not.
@@ -107,14 +123,16 @@ fn add_yields(kernel: &Kernel, function: &mut Function, polls: &[Poll]) -> u32 {
         .for_each(|outer| weights[outer] += 1);
     let truths = [0, 1].map(|bit| function.create(Op::Const(bit), Ty::Bool, &[], 0));
     for &header in &loops.headers {
-        let poll = polls.iter().find(|poll| poll.header == header);
-        if poll.is_none() && !kernel.shape.resumable {
+        let wait = waits.iter().find(|wait| wait.header == header);
+        if wait.is_none() && !kernel.shape.resumable {
             continue;
         }
-        let waits_outside = poll.is_some_and(|poll| poll.is_global);
-        let weight = weights[header]
-            + if waits_outside { fuel_for_dispatch(kernel) / POLLS_IN_A_DISPATCH } else { 0 };
-        let is_pure = poll.is_some_and(|poll| poll.is_pure);
+        let waits_outside = wait.is_some_and(|wait| wait.is_global);
+        let pace = wait.map_or(Pace::Never, |wait| wait.pace);
+        let trips = POLLS_IN_A_DISPATCH * if pace == Pace::Sometimes { PATIENCE } else { 1 };
+        let weight =
+            weights[header] + if waits_outside { fuel_for_dispatch(kernel) / trips } else { 0 };
+        let is_pure = wait.is_some_and(|wait| wait.is_pure);
         let came_round = is_pure.then(|| function.add_param(header, Ty::Bool));
         let mut sources = cfg.predecessors[header].clone();
         sources.dedup();
@@ -124,15 +142,12 @@ fn add_yields(kernel: &Kernel, function: &mut Function, polls: &[Poll]) -> u32 {
             for edge in end.edges_mut().iter_mut().filter(|edge| edge.to == header) {
                 edge.args.extend(came_round.map(|_| truths[usize::from(is_back_edge)]));
                 if is_back_edge {
-                    let op = Op::Yield {
-                        pace: if poll.is_some() { Pace::Always } else { Pace::Never },
-                        weight,
-                    };
+                    let op = Op::Yield { pace: pace, weight };
                     let pause = function.create(
                         op,
                         Ty::Unit,
                         &[came_round.unwrap_or(truths[0])],
-                        poll.map_or(0, |poll| poll.position),
+                        wait.map_or(0, |wait| wait.position),
                     );
                     let passage = function.add_block();
                     function.blocks[passage].insts.push(pause);
@@ -150,7 +165,17 @@ impl Scheduler<'_> {
     fn end_trip(&mut self, b: &mut Builder, pace: Pace, weight: u32, was_idle: Value) {
         let (is_spent, polls) = (self.burn(b, weight), pace != Pace::Never);
         let tag = b.word(if polls { rounds::POLLING } else { rounds::PAUSING });
-        let stops = if polls { b.boolean(true) } else { is_spent };
+        let stops = match pace {
+            Pace::Never => is_spent,
+            Pace::Always => b.boolean(true),
+            Pace::Sometimes => {
+                let before = b.get(self.trips);
+                let (now, place) = (b.add(before, 1), b.rem_u(before, u64::from(PATIENCE)));
+                b.set(self.trips, now);
+                let is_due = b.eq(place, u64::from(PATIENCE - 1));
+                b.or(is_due, is_spent)
+            }
+        };
         b.when(stops, |b| {
             b.set(self.was_idle, was_idle);
             self.cut(b, tag, None, polls);

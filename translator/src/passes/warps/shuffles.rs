@@ -1,8 +1,13 @@
 //! Keeps a shuffle inside the subgroup, where only lanes whose partner is there use its result.
 //!
-//! In a reduction that ends with `if (lane == 0)`, the last steps matter to the first few lanes
-//! alone. So the lanes that need each value are found, backward from its effects. Where all of them
-//! read within their own subgroup, the other lanes are made to as well.
+//! The *demanded lanes* of each value are found backward from the kernel's effects. If all the demanded
+//! lanes of a shuffle read within their own subgroup, the other lanes are made to as well. With subgroups
+//! of 8:
+//!
+//! ```text
+//! x += shuffle(x, lane + 4);     // lanes 4 to 7 would read the next subgroup,
+//! if (lane == 0) *out = x;       // but only lane 0 is demanded
+//! ```
 
 use super::batches::Exchange;
 use crate::analysis::lanes::{ALL_LANES, LaneValues};
@@ -17,7 +22,7 @@ fn as_shuffle(inst: &Inst) -> Option<(Value, Value)> {
     }
 }
 
-/// Needs lanes that meet to do so at the same instruction. Gives nothing if nothing can change.
+/// Needs a kernel without conflicts. Gives nothing if nothing can change.
 pub(super) fn shorten_shuffles(kernel: &Kernel, function: &Function) -> Option<Function> {
     let size = super::direct::subgroup_size(kernel).filter(|&size| size < 32)?;
     function.placed().find(|(_, inst)| as_shuffle(inst).is_some())?;

@@ -3,6 +3,10 @@
 //! A driver with a cap gives all of a subgroup's loops one budget, and runs each loop once when that
 //! is spent. So every thread ends with a loop of three trips, and reports if it got fewer. Two would
 //! not do: a driver may compute a trip ahead.
+//!
+//! ```text
+//! return     becomes     sum = 0; for (i = 0; i < zero + 3; i++) sum = 3 * sum + 1; if (sum != 13) report
+//! ```
 
 use rustc_hash::FxHashSet;
 
@@ -18,9 +22,7 @@ pub(crate) fn detect_cut_loops(kernel: &Kernel, function: Function) -> (Function
         return (function, false);
     }
     let cfg = Cfg::new(&function);
-    let comes_round =
-        |&block| cfg.predecessors[block].iter().any(|&from| cfg.place(from) >= cfg.place(block));
-    if !cfg.order.iter().any(comes_round) {
+    if !cfg.has_cycle() {
         return (function, false);
     }
     let mut b = Builder::resume(function);

@@ -1,7 +1,11 @@
 //! Keeps a driver from joining two words into 64 bits, where that would crash it.
 //!
 //! The driver also makes joins of its own, out of logic with a 64-bit constant. Both are rewritten
-//! around a zero that it cannot see. Runs last, since later folding could undo it.
+//! around a zero that it cannot see:
+//!
+//! ```text
+//! pack(low, high)     becomes     low + (high << (zero + 32))
+//! ```
 
 use smallvec::smallvec;
 

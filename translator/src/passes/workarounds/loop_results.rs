@@ -2,7 +2,11 @@
 //! that they are wrong after the loop.
 //!
 //! It does keep a value that is merged from two exits. So each loop that lanes may leave apart gets
-//! a second exit, which is never taken, and which gives its results other values.
+//! a second exit, which is never taken, and which gives its results other values:
+//!
+//! ```text
+//! loop { x = f(); if (c) break; }     becomes     loop { if (zero == 1) { x = 0; break; } x = f(); ... }
+//! ```
 
 use std::collections::BTreeMap;
 

@@ -4,10 +4,12 @@ mod cut_loops;
 mod joins;
 mod loop_results;
 mod trip_counts;
+mod zero_tests;
 mod zeros;
 
 pub(crate) use self::cut_loops::detect_cut_loops;
 pub(crate) use self::joins::avoid_joining_words;
 pub(crate) use self::loop_results::keep_loop_results;
 pub(crate) use self::trip_counts::hide_loop_limits;
+pub(crate) use self::zero_tests::hide_sign_masks;
 pub(crate) use self::zeros::hide_zeros;

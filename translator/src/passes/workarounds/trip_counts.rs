@@ -2,7 +2,11 @@
 //!
 //! Where a counter's start is unknown, it takes zero for the worst case. But LLVM often starts an
 //! unsigned counter one step below zero, and tests it after the step. Such a test gets a limit that
-//! the driver cannot see.
+//! the driver cannot see:
+//!
+//! ```text
+//! i = tid - 16; do { i += 16; } while (i < 48)     becomes     ... while (i < (48 ^ zero))
+//! ```
 
 use smallvec::smallvec;
 

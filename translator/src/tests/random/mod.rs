@@ -94,7 +94,7 @@ fn wide_subgroups_give_the_hosts_result() {
             1 => Forcing::NamedBarrier,
             _ => Forcing::Nothing,
         };
-        check(seed, &Kernel::with_meetings(seed), &target(size, reconverges), forcing);
+        check(seed, &Kernel::with_collectives(seed), &target(size, reconverges), forcing);
     }
 }
 
@@ -109,7 +109,7 @@ fn control_flow_keeps_to_vulkans_rules() {
 fn modules_for_wide_subgroups_are_valid() {
     for seed in seeds(16) {
         let (kernel, target) =
-            (Kernel::with_meetings(seed), target(32 << (seed % 2), seed % 4 < 2));
+            (Kernel::with_collectives(seed), target(32 << (seed % 2), seed % 4 < 2));
         assert_valid(&translate(&kernel.ptx(Forcing::Nothing), kernel.block, &target).spirv);
     }
 }
@@ -177,7 +177,7 @@ fn the_interpreter_notices_a_missing_barrier() {
     let without_barriers: Tamper = |function, body| {
         body.retain(|node| !matches!(node, Node::Inst(value) if function[*value].op == Op::Barrier(Scope::Block)));
     };
-    let mut kernel = Kernel::with_meetings(0);
+    let mut kernel = Kernel::with_collectives(0);
     (kernel.block, kernel.address_bits) = ([64, 1, 1], 64);
     let outcome = interpret(&kernel, &warp_instructions(""), &Target::default(), without_barriers);
     assert!(outcome.unwrap_err().contains("race"));

@@ -25,6 +25,8 @@ pub(super) const ROWS: &[Row] = both![
     "add|min|max noftz [v2|v4|v8] f16|bf16|f16x2|bf16x2";
     row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] exch b32|b64", 3, atomic),
     row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] cas b16|b32|b64", 4, atomic),
+    row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] [L2::cache_hint] exch b128", 3, wide_atomic),
+    row("atom", "[relaxed|acquire|release|acq_rel] [$scope] [global|$shared] cas b128", 4, wide_atomic),
     row("membar", "cta|gl|sys", 0, fence),
     row("fence", "[sc|acq_rel|acquire|release] [sync_restrict::shared::cta|sync_restrict::shared::cluster] [mbarrier_init] $scope", 0, fence),
     row("fence", "proxy alias|async|async::generic [acquire|release] [global|$shared|sync_restrict::shared::cta|sync_restrict::shared::cluster] [cluster]", 0, proxy_fence),
@@ -84,6 +86,18 @@ fn atomic(l: &mut Lowering, inst: &Inst) {
     if first == 1 {
         l.write_vector(&inst.operands[0], ty, Fit::Exact, &olds);
     }
+}
+
+/// A swap of 16 bytes, each operand as two halves.
+fn wide_atomic(l: &mut Lowering, inst: &Inst) {
+    let (space, address) = l.accessed(inst, 1);
+    let (order, scope) = ordering(inst, Order::Relaxed);
+    let access = Access::of(space, 8).times(2).ordered(order, scope);
+    let values = &inst.operands[2..if inst.has(M::Cas) { 4 } else { 3 }];
+    let halves: Vec<_> =
+        values.iter().flat_map(|value| l.read_parts(value, inst.ty(), Fit::Exact)).collect();
+    let old = l.memory(Op::Atomic(access, operation(inst, inst.ty(), space)), address, &halves);
+    l.write_parts(&inst.operands[0], inst.ty(), Fit::Exact, &old);
 }
 
 fn fence(l: &mut Lowering, inst: &Inst) {

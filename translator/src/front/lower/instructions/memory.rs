@@ -74,7 +74,7 @@ impl Transfer {
         let total = inst.ty().bytes() * inst.lanes() as u32;
         let (bytes, size) = match order {
             Order::Weak => (element.max(total.min(4)), total.min(16)),
-            _ => (total.min(8), total.min(8)),
+            _ => (total.min(8), total.min(16)),
         };
         Self {
             access: Access::of(space, bytes as u8)
@@ -129,12 +129,7 @@ fn store(l: &mut Lowering, inst: &Inst) {
         .chunks(transfer.elements_in_value())
         .map(|chunk| join(l, chunk, transfer.element_bits))
         .collect();
-    let mut stores: Vec<_> =
-        transfer.addresses.iter().zip(values.chunks(transfer.access.count.into())).collect();
-    if transfer.access.order != Order::Weak {
-        // Loads go upward, so a reader that sees a new flag in the first part sees the rest too.
-        stores.reverse();
-    }
+    let stores = transfer.addresses.iter().zip(values.chunks(transfer.access.count.into()));
     transfer.keep_step(l);
     for (&address, values) in stores {
         l.store(transfer.access, address, values);

@@ -28,7 +28,7 @@ pub(super) const ROWS: &[Row] = &[
     row("elect", "sync", 2, elect),
     row("bar", "warp sync", 1, |l, inst| {
         let party = Party::of(l, inst);
-        party.meet(l, WarpOp::Sync, Ty::Unit, &[]);
+        party.collective(l, WarpOp::Sync, Ty::Unit, &[]);
     }),
 ];
 
@@ -59,13 +59,13 @@ impl Party {
         )
     }
 
-    fn meet(self, l: &mut Lowering, op: WarpOp, ty: Ty, operands: &[Value]) -> Value {
+    fn collective(self, l: &mut Lowering, op: WarpOp, ty: Ty, operands: &[Value]) -> Value {
         let (op, args) = self.op_and_args(op, operands);
         l.push(op, ty, &args)
     }
 
     fn ballot(self, l: &mut Lowering, truth: Value) -> Value {
-        self.meet(l, WarpOp::Ballot, Ty::B32, &[truth])
+        self.collective(l, WarpOp::Ballot, Ty::B32, &[truth])
     }
 
     /// The members that have not exited.
@@ -204,7 +204,7 @@ fn reduce(l: &mut Lowering, inst: &Inst) {
     let AtomicOp::Combine(combine) = operation(inst, inst.ty(), Space::Shared) else {
         inst.outside_its_row()
     };
-    let result = party.meet(l, WarpOp::Reduce(combine), Ty::B32, &[value]);
+    let result = party.collective(l, WarpOp::Reduce(combine), Ty::B32, &[value]);
     l.define(inst, Type::U32, result);
 }
 
@@ -229,7 +229,7 @@ fn reduce_floats(l: &mut Lowering, inst: &Inst) {
     let end = l.word(if nan_is_greatest { i32::MAX } else { i32::MIN } as u32);
     let (is_nan, key) = (F32.is_nan(&mut **l, x), ordered_bits(l, x));
     let key = l.select(is_nan, end, key);
-    let best = party.meet(l, WarpOp::Reduce(combine), Ty::B32, &[key]);
+    let best = party.collective(l, WarpOp::Reduce(combine), Ty::B32, &[key]);
     let (is_nan, number) = (l.eq(best, end), ordered_bits(l, best));
     let result = F32.nan_if(&mut **l, is_nan, number);
     l.define(inst, Type::F32, result);

@@ -83,8 +83,8 @@ impl Lowering<'_, '_> {
     fn exchange_aligned(&mut self, words: &[Value], lanes: &[Value], span: usize) -> Values {
         let op = WarpOp::Exchange { words: words.len() as u8, span: span as u8 };
         let args = [&[self.word(u32::MAX)], words, lanes].concat();
-        let meeting = Op::Collective(Collective::Warp(op, Convergence::Aligned));
-        self.push_parts(meeting, &args, Ty::B32, lanes.len() * words.len() * span)
+        let collective = Op::Collective(Collective::Warp(op, Convergence::Aligned));
+        self.push_parts(collective, &args, Ty::B32, lanes.len() * words.len() * span)
     }
 
     /// Orders the warp's memory accesses, as its running in step does on NVIDIA's devices.

@@ -2,14 +2,14 @@
 
 use std::rc::Rc;
 
-use crate::code::{Action, Arg, Class, Level, Meeting, Party, Reg};
+use crate::code::{Action, Arg, Class, Collective, Level, Party, Reg};
 use crate::host::{self, Thread};
 use crate::writer::*;
 
 /// What a lane reads from one that is not there. It must never reach a result.
 const UNDEFINED: u64 = 0xdead_dead;
 
-/// Threads that are at different meetings of one kind meet all the same.
+/// Threads that are at different collectives of one kind meet all the same.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
     Barrier,
@@ -31,9 +31,9 @@ impl Kind {
     }
 }
 
-/// The threads at a meeting.
+/// The threads at a collective.
 #[derive(Clone, Copy)]
-pub(crate) struct Company {
+pub(crate) struct Members {
     /// The lanes of this warp that come, unless they exit first.
     pub(crate) mask: Arg,
     /// All 32 lanes come.
@@ -84,7 +84,7 @@ impl Writer {
         }
     }
 
-    fn meet(
+    fn wait_for(
         &mut self,
         [kind, operands]: [&str; 2],
         party: Party,
@@ -99,17 +99,22 @@ impl Writer {
         let kind = kind.replace("barrier", "bar");
         self.push(
             text,
-            Action::Meet(Meeting { kind, party, offer: offer.into(), finish: Rc::new(finish) }),
+            Action::Collective(Collective {
+                kind,
+                party,
+                offer: offer.into(),
+                finish: Rc::new(finish),
+            }),
         );
     }
 
-    pub(crate) fn meeting(&mut self, kind: Kind, company: Company) {
-        let (mask, party) = (company.mask, Party::Lanes(company.mask));
+    pub(crate) fn collective(&mut self, kind: Kind, members: Members) {
+        let (mask, party) = (members.mask, Party::Lanes(members.mask));
         // All who are there agree on the result, and they may be the whole warp or block.
         let level =
-            company.together.max(if kind.is_barrier() { Level::Block } else { Level::Warp });
+            members.together.max(if kind.is_barrier() { Level::Block } else { Level::Warp });
         let (word, truth) = (self.target(Class::Word, level), self.target(Class::Truth, level));
-        let bar = if company.is_aligned && !self.one_in(4) { "bar" } else { "barrier" };
+        let bar = if members.is_aligned && !self.one_in(4) { "bar" } else { "barrier" };
         let result = match kind {
             Kind::Barrier => return self.barrier(bar),
             Kind::BlockExchange => self.block_exchange(bar),
@@ -118,7 +123,7 @@ impl Writer {
                 self.barrier_reduction(bar, name, result)
             }
             Kind::WarpExchange => self.warp_exchange(mask),
-            Kind::Shuffle(mode) if company.is_whole => self.shuffle_in_whole_warp(mode, company),
+            Kind::Shuffle(mode) if members.is_whole => self.shuffle_in_whole_warp(mode, members),
             Kind::Shuffle(mode) => self.shuffle_among_some(mode, mask),
             Kind::Vote(name) => {
                 let (offer, result) =
@@ -133,7 +138,7 @@ impl Writer {
     }
 
     fn barrier(&mut self, bar: &str) {
-        self.meet([&format!("{bar}.sync"), "0"], Party::Block, 0, |_, _| {});
+        self.wait_for([&format!("{bar}.sync"), "0"], Party::Block, 0, |_, _| {});
     }
 
     /// Counts the threads with a truth among the first `count`, which all come here.
@@ -141,16 +146,21 @@ impl Writer {
         let (result, offer) =
             (self.target(Class::Word, Level::Thread), self.condition(Level::Thread));
         let operands = format!("{result}, {}, {count}, {offer}", count / 32);
-        self.meet(["bar.red.popc.u32", &operands], Party::First(count), offer, move |t, offers| {
-            t.set(result, offers.iter().flatten().sum());
-        });
+        self.wait_for(
+            ["bar.red.popc.u32", &operands],
+            Party::First(count),
+            offer,
+            move |t, offers| {
+                t.set(result, offers.iter().flatten().sum());
+            },
+        );
         self.observe(result);
     }
 
     fn barrier_reduction(&mut self, bar: &str, name: &'static str, result: Reg) -> Reg {
         let offer = self.condition(Level::Thread);
         let kind = format!("{bar}.red.{name}.{}", if name == "popc" { "u32" } else { "pred" });
-        self.meet(
+        self.wait_for(
             [&kind, &format!("{result}, 0, {offer}")],
             Party::Block,
             offer,
@@ -167,12 +177,12 @@ impl Writer {
         result
     }
 
-    /// The address of a thread's place on the board, and the type of what it holds.
+    /// The address of a thread's place in the exchange buffer, and the type of what it holds.
     fn on_board(&mut self, thread: Reg) -> (Reg, String) {
         let address = ADDRESSES[0];
-        self.read("mov.ptr", address, "board", |_| host::BOARD);
-        self.element(address, address, thread, self.board_bytes);
-        (address, format!("u{}", 8 * self.board_bytes))
+        self.read("mov.ptr", address, "exchange", |_| host::EXCHANGE);
+        self.element(address, address, thread, self.exchange_bytes);
+        (address, format!("u{}", 8 * self.exchange_bytes))
     }
 
     pub(crate) fn post(&mut self) {
@@ -203,7 +213,7 @@ impl Writer {
     fn warp_exchange(&mut self, mask: Arg) -> Reg {
         let (other, distance) = (WORDS[0], self.rng.u64(1..32));
         let synchronize =
-            |w: &mut Self| w.meet(["bar.warp.sync", ""], Party::Lanes(mask), 0, |_, _| {});
+            |w: &mut Self| w.wait_for(["bar.warp.sync", ""], Party::Lanes(mask), 0, |_, _| {});
         self.post();
         synchronize(self);
         self.op("xor.b32", other, [THREAD.into(), distance.into()], |[a, b]| a ^ b);
@@ -236,7 +246,7 @@ impl Writer {
 
     pub(crate) fn vote(&mut self, name: &'static str, result: Reg, offer: Reg, mask: Arg) -> Reg {
         let kind = format!("vote.sync.{name}.{}", if name == "ballot" { "b32" } else { "pred" });
-        self.meet(
+        self.wait_for(
             [&kind, &format!("{result}, {offer}")],
             Party::Lanes(mask),
             offer,
@@ -262,7 +272,7 @@ impl Writer {
     ) {
         let offer = self.source(Class::Word, Level::Thread);
         let operands = format!("{result}|{in_range}, {offer}, {amount}, {control}");
-        self.meet(
+        self.wait_for(
             [&format!("shfl.sync.{mode}.b32"), &operands],
             Party::Lanes(mask),
             offer,
@@ -276,11 +286,11 @@ impl Writer {
         );
     }
 
-    fn shuffle_in_whole_warp(&mut self, mode: &'static str, company: Company) -> Reg {
+    fn shuffle_in_whole_warp(&mut self, mode: &'static str, members: Members) -> Reg {
         if mode == "idx" && self.rng.bool() {
             let (result, lane) =
-                (self.target(Class::Word, company.together.max(Level::Warp)), self.rng.u64(..32));
-            self.shuffle(mode, [result, TRUTHS[0]], [lane.into(), 31.into(), company.mask]);
+                (self.target(Class::Word, members.together.max(Level::Warp)), self.rng.u64(..32));
+            self.shuffle(mode, [result, TRUTHS[0]], [lane.into(), 31.into(), members.mask]);
             return result;
         }
         let (width, any_clamp) = (self.pick(&[32, 32, 16, 8, 4, 2]), self.rng.u64(..32));
@@ -297,7 +307,7 @@ impl Writer {
             _ => Arg::Number(1 << self.rng.u8(..5)),
         };
         let results = [Class::Word, Class::Truth].map(|class| self.target(class, Level::Thread));
-        self.shuffle(mode, results, [amount, ((32 - width) << 8 | clamp).into(), company.mask]);
+        self.shuffle(mode, results, [amount, ((32 - width) << 8 | clamp).into(), members.mask]);
         results[0]
     }
 
@@ -326,7 +336,7 @@ impl Writer {
         );
         let kept = self.pick(&[1, 3, 0x60, 0x8000_0001]);
         self.and(offer, source, kept);
-        self.meet(
+        self.wait_for(
             [&format!("match.{name}.sync.b32"), &format!("{result}, {offer}")],
             party,
             offer,
@@ -353,7 +363,7 @@ impl Writer {
             "or.b32" => a | b,
             _ => a ^ b,
         };
-        self.meet(
+        self.wait_for(
             [&format!("redux.sync.{name}"), &format!("{result}, {offer}")],
             party,
             offer,
@@ -370,7 +380,7 @@ impl Writer {
     /// The ISA leaves open which lane is elected, so this counts them.
     fn election(&mut self, mask: Arg) -> Reg {
         let (is_leader, result) = (TRUTHS[0], self.target(Class::Word, Level::Thread));
-        self.meet(
+        self.wait_for(
             ["elect.sync", &format!("_|{is_leader}")],
             Party::Lanes(mask),
             0,

@@ -1,0 +1,73 @@
+//! The grids and blocks that a launch may have.
+
+use ptx2spv_translator::manifest::Workgroup;
+
+use crate::{Error, Launch};
+
+/// CUDA's limit, on which the translator relies.
+const MAX_BLOCK_THREADS: u64 = 1024;
+
+/// CUDA's other limits, past which a launch still runs here.
+const MAX_GRID: [u32; 3] = [(1 << 31) - 1, 65_535, 65_535];
+const MAX_BLOCK: [u32; 3] = [1024, 1024, 64];
+const MAX_SHARED_BYTES: u32 = 227 << 10;
+
+impl Launch {
+    /// What an NVIDIA GPU would refuse about this launch, though it runs here.
+    pub fn warnings(&self) -> Vec<String> {
+        let extents = [("grid", self.grid, MAX_GRID), ("block", self.block, MAX_BLOCK)];
+        let sides = extents.into_iter().flat_map(|(what, sides, limits)| {
+            (0..3).map(move |axis| {
+                (
+                    format!("the {what}'s size in {}", ["x", "y", "z"][axis]),
+                    sides[axis],
+                    limits[axis],
+                )
+            })
+        });
+        let shared =
+            ("the size of dynamic shared memory".to_owned(), self.shared, MAX_SHARED_BYTES);
+        let past = sides.chain([shared]).filter(|(_, given, limit)| given > limit);
+        past.map(|(what, given, limit)| format!("{what} is {given}, past CUDA's limit of {limit}"))
+            .collect()
+    }
+
+    fn threads(&self) -> u64 {
+        self.block.iter().fold(1, |threads, &side| threads.saturating_mul(side.into()))
+    }
+
+    pub(super) fn check_extent(&self) -> Result<(), Error> {
+        if self.grid.contains(&0) || self.block.contains(&0) {
+            Err(Error::invalid_launch(
+                &self.kernel,
+                "the grid and the block must be at least 1 on each axis",
+            ))
+        } else if self.threads() > MAX_BLOCK_THREADS {
+            Err(Error::invalid_launch(
+                &self.kernel,
+                format!("a block has at most {MAX_BLOCK_THREADS} threads, not {}", self.threads()),
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn check_block(&self, rules: &Workgroup) -> Result<(), Error> {
+        if let Some(required) = rules.required_block.filter(|&required| required != self.block) {
+            return Err(Error::invalid_launch(
+                &self.kernel,
+                format!("its `.reqntid` is {required:?}, but the block is {:?}", self.block),
+            ));
+        }
+        if let Some(most) = rules.max_threads.filter(|&most| u64::from(most) < self.threads()) {
+            return Err(Error::invalid_launch(
+                &self.kernel,
+                format!(
+                    "its `.maxntid` allows {most} threads, but the block has {}",
+                    self.threads()
+                ),
+            ));
+        }
+        Ok(())
+    }
+}
