@@ -142,7 +142,7 @@ fn add_yields(kernel: &Kernel, function: &mut Function, waits: &[Wait]) -> u32 {
             for edge in end.edges_mut().iter_mut().filter(|edge| edge.to == header) {
                 edge.args.extend(came_round.map(|_| truths[usize::from(is_back_edge)]));
                 if is_back_edge {
-                    let op = Op::Yield { pace: pace, weight };
+                    let op = Op::Yield { pace, weight };
                     let pause = function.create(
                         op,
                         Ty::Unit,

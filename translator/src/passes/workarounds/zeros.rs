@@ -31,9 +31,8 @@ pub(crate) fn hide_zeros(kernel: &Kernel, function: Function, result: Option<Var
         match inst.op {
             // Following an integer back would hide a loop's counter from the driver.
             Op::Scalar(Scalar::Float(Native::FromSigned(_) | Native::FromUnsigned(_))) => {
-                if survey.unseen_bits(inst.args[0], SEARCH_DEPTH) == 0 {
-                    survey.hidden.insert(Use::Operand(user, 0));
-                }
+                let is_seen = survey.unseen_bits(inst.args[0], SEARCH_DEPTH) == 0;
+                survey.hidden.extend(is_seen.then_some(Use::Operand(user, 0)));
             }
             Op::Scalar(Scalar::Float(
                 Native::Add | Native::Sub | Native::Mul | Native::Div | Native::Fma,
