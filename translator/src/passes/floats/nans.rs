@@ -16,9 +16,16 @@ use crate::ir::numbers::{Format, Operation};
 use crate::ir::*;
 
 /// Whether the operation is f32 arithmetic, whose NaN does not depend on its operands' bits.
-fn makes_nan(op: Op) -> bool {
+fn makes_nan(inst: &Inst) -> bool {
     use Operation::*;
-    let Op::Number(routine) = op else { return false };
+    let Op::Number(routine) = inst.op else {
+        // Matrix products and filters use the device's own operations.
+        return inst.ty == Ty::B32
+            && matches!(
+                inst.op,
+                Op::Scalar(Scalar::Float(Native::Add | Native::Mul | Native::Fma))
+            );
+    };
     match routine.operation {
         Arithmetic(_)
         | AddShortProduct
@@ -33,16 +40,15 @@ fn makes_nan(op: Op) -> bool {
 }
 
 /// Whether the operation treats all f32 NaNs alike.
-fn ignores_nan_bits(op: Op) -> bool {
-    let Op::Number(routine) = op else { return false };
+fn ignores_nan_bits(inst: &Inst) -> bool {
+    let Op::Number(routine) = inst.op else { return makes_nan(inst) };
     routine.format == Format::F32
-        && (makes_nan(op)
+        && (makes_nan(inst)
             || matches!(routine.operation, Operation::Compare(_) | Operation::ToInteger(_)))
 }
 
 pub(crate) fn canonicalize_nans(kernel: &Kernel, mut function: Function) -> Function {
-    if kernel.options.math == MathMode::Fast
-        || !function.placed().any(|(_, inst)| makes_nan(inst.op))
+    if kernel.options.math == MathMode::Fast || !function.placed().any(|(_, inst)| makes_nan(inst))
     {
         return function;
     }
@@ -70,7 +76,7 @@ pub(crate) fn canonicalize_nans(kernel: &Kernel, mut function: Function) -> Func
         for value in std::mem::take(&mut function.blocks[block].insts) {
             for index in 0..function[value].args.len() {
                 let arg = function[value].args[index];
-                if flow.is_result(arg) && flow.needs_bits(function[value].op, value) {
+                if flow.is_result(arg) && flow.needs_bits(&function, value) {
                     function.insts[value].args[index] = replace(&mut function, &mut insts, arg);
                 }
             }
@@ -79,7 +85,7 @@ pub(crate) fn canonicalize_nans(kernel: &Kernel, mut function: Function) -> Func
         let mut end = std::mem::take(&mut function.blocks[block].end);
         for edge in end.edges_mut() {
             for (arg, param) in edge.args.iter_mut().zip(function[edge.to].params.clone()) {
-                if flow.is_result(*arg) && flow.needs_bits(Op::Param, param) {
+                if flow.is_result(*arg) && flow.needs_bits(&function, param) {
                     *arg = replace(&mut function, &mut insts, *arg);
                 }
             }
@@ -124,11 +130,11 @@ impl Flow {
                 Op::Param | Op::Undef => {}
                 Op::Const(bits)
                     if !f32::from_bits(bits as u32).is_nan() || bits == Format::F32.nan() => {}
-                op if makes_nan(op) => results.push(value),
+                _ if makes_nan(inst) => results.push(value),
                 _ => others.push(value),
             }
             sources[value].iter().for_each(|&source| merges[source].push(value));
-            if !is_merge(inst.op) && !ignores_nan_bits(inst.op) {
+            if !is_merge(inst.op) && !ignores_nan_bits(inst) {
                 seen.extend(&inst.args);
             }
         }
@@ -144,12 +150,12 @@ impl Flow {
         self.may_be_result[value] && !self.may_be_other[value]
     }
 
-    /// Whether `user`, which does `op`, must be given the right bits.
-    fn needs_bits(&self, op: Op, user: Value) -> bool {
-        if is_merge(op) {
+    /// Whether `user` must be given the right bits.
+    fn needs_bits(&self, function: &Function, user: Value) -> bool {
+        if is_merge(function[user].op) {
             self.may_be_other[user] && self.is_seen[user]
         } else {
-            !ignores_nan_bits(op)
+            !ignores_nan_bits(&function[user])
         }
     }
 }
