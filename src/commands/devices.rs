@@ -58,6 +58,7 @@ fn describe(Entry { info, target }: &Entry) -> String {
             faults.loop_cap.map(|trips| format!("loops end after {trips} trips")),
             faults.fence_is_barrier.then(|| "fences act as barriers".into()),
             faults.crashes_joining_words.then(|| "joining words crashes the compiler".into()),
+            faults.loads_for_no_lane.then(|| "loads are made for no lane".into()),
             faults.folds_float_zero.then(|| "arithmetic on zero is folded".into()),
             faults.miscounts_trips.then(|| "some unrolled loops lose a trip".into()),
             faults

@@ -71,6 +71,7 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
     // No pass that could fold these away may follow them.
     let f = leaves!(k, Native, workarounds::hide_zeros(k, f, None));
     let f = leaves!(k, Native, workarounds::hide_sign_masks(k, f));
+    let f = leaves!(k, Native, workarounds::spread_device_loads(k, f));
     let f = leaves!(k, Native, workarounds::avoid_joining_words(k, f));
     let f = leaves!(k, Native, workarounds::hide_loop_limits(k, f));
     let (f, detects_cut_loops) = workarounds::detect_cut_loops(k, f);

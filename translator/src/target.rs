@@ -157,4 +157,8 @@ pub struct DriverFaults {
     pub miscounts_trips: bool,
     /// The compiler overruns its stack on making a 64-bit value of two words.
     pub crashes_joining_words: bool,
+    /// A load from a device address that a subgroup's lanes share is made even if none is active.
+    // Release 1's readers refuse a key that they do not know.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub loads_for_no_lane: bool,
 }

@@ -131,6 +131,7 @@ fn common(device: &Target, ceiling: &Target) -> Target {
     both.faults.fence_is_barrier |= ceiling.faults.fence_is_barrier;
     both.faults.folds_float_zero |= ceiling.faults.folds_float_zero;
     both.faults.crashes_joining_words |= ceiling.faults.crashes_joining_words;
+    both.faults.loads_for_no_lane |= ceiling.faults.loads_for_no_lane;
     both.faults.loses_loop_results |= ceiling.faults.loses_loop_results;
     both.faults.miscounts_trips |= ceiling.faults.miscounts_trips;
     both

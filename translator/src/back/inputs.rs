@@ -38,6 +38,9 @@ impl Inputs {
                 ir::Op::Input(Input::Hidden(kind)) => {
                     kinds.insert(kind);
                 }
+                ir::Op::Input(Input::DivergentZero) => {
+                    kinds.insert(Hidden::Zero);
+                }
                 ir::Op::Input(Input::VariablesAddress(_)) => {
                     kinds.insert(Hidden::VariablesAddress);
                 }
@@ -136,6 +139,11 @@ impl Body<'_, '_> {
         };
         match input {
             Input::ThreadIndex => self.thread_index(),
+            // The thread's index would not do: the driver knows it in a block of one thread.
+            Input::DivergentZero => {
+                let operands = [self.subgroup_lane(), self.input(Input::Hidden(Hidden::Zero))];
+                self.typed(Op::BitwiseAnd, Ty::B32, &operands)
+            }
             Input::WorkgroupId(axis) => self.built_in(BuiltIn::WorkgroupId, Some(axis)),
             Input::WorkgroupCount(axis) => self.built_in(BuiltIn::NumWorkgroups, Some(axis)),
             Input::Hidden(kind) => self.push_constant(hidden_offset(kind)),
@@ -169,13 +177,14 @@ impl Body<'_, '_> {
         let Some(size) = self.e.interface.collectives.subgroup_size else {
             return self.built_in(BuiltIn::LocalInvocationId, Some(0));
         };
-        self.e.w.capabilities.insert(Capability::GroupNonUniform);
         let operands = [self.built_in(BuiltIn::SubgroupId, None), self.e.w.word(size)];
-        let operands = [
-            self.typed(Op::IMul, Ty::B32, &operands),
-            self.built_in(BuiltIn::SubgroupLocalInvocationId, None),
-        ];
+        let operands = [self.typed(Op::IMul, Ty::B32, &operands), self.subgroup_lane()];
         self.typed(Op::IAdd, Ty::B32, &operands)
+    }
+
+    fn subgroup_lane(&mut self) -> Id {
+        self.e.w.capabilities.insert(Capability::GroupNonUniform);
+        self.built_in(BuiltIn::SubgroupLocalInvocationId, None)
     }
 
     fn built_in(&mut self, built_in: BuiltIn, axis: Option<u8>) -> Id {

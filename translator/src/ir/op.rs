@@ -116,6 +116,9 @@ impl Op {
 pub(crate) enum Input {
     /// The thread's linear number in its block. Its low five bits are the lane.
     ThreadIndex,
+    /// Zero, though the driver must take it to differ between the lanes of a subgroup.
+    DivergentZero,
+
     /// The workgroup's place in this dispatch, on one axis.
     WorkgroupId(u8),
     /// The word at this byte of the arguments.

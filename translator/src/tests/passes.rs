@@ -382,6 +382,18 @@ fn each_workaround_changes_its_own_part() {
 }
 
 #[test]
+fn device_loads_seem_to_differ_by_lane() {
+    let mut fixture = Fixture::exported();
+    fixture.target.faults.loads_for_no_lane = true;
+    let text = "b0:
+        pointer: B64 = Pack %Argument.0, %Argument.4
+        word: B32 = Load.Device.4 pointer
+        Store.Device.4 pointer, word
+        return";
+    check("idle-loads", fixture, Phase::Native, workarounds::spread_device_loads, text);
+}
+
+#[test]
 fn a_cycle_with_two_entries_gets_one_header() {
     let text = "b0:
             first: Bool = Eq %ThreadIndex, 0

@@ -24,8 +24,9 @@ pub(crate) fn measure(device: &Device) -> Result<Target, Error> {
     target.max_storage_buffers = gpu.limits().max_per_stage_descriptor_storage_buffers;
     target.filtered_types = images::filtered_types(gpu);
     target.subgroup_size = subgroups::true_size(device)?;
-    // A crash cannot be probed for. Mesa 26's lavapipe has this one when it is set to 512 bits.
+    // A crash cannot be probed for. Mesa 26's lavapipe has both, the second when it is set to 512 bits.
     let is_cpu = gpu.physical.properties.device_type == vk::PhysicalDeviceType::CPU;
+    target.faults.loads_for_no_lane = is_cpu;
     target.faults.crashes_joining_words = is_cpu && target.subgroup_size > Some(8);
 
     let context = Context::new(device, &Options::default(), flawless(target.clone()))?;

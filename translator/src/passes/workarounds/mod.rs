@@ -1,6 +1,7 @@
 //! A pass for each driver fault that needs one. Each does nothing unless the target has its fault.
 
 mod cut_loops;
+mod idle_loads;
 mod joins;
 mod loop_results;
 mod trip_counts;
@@ -8,6 +9,7 @@ mod zero_tests;
 mod zeros;
 
 pub(crate) use self::cut_loops::detect_cut_loops;
+pub(crate) use self::idle_loads::spread_device_loads;
 pub(crate) use self::joins::avoid_joining_words;
 pub(crate) use self::loop_results::keep_loop_results;
 pub(crate) use self::trip_counts::hide_loop_limits;
