@@ -115,6 +115,12 @@ pub fn repeated(place: &Place, ty: Type, count: u64, fill: u64) -> Result<Array,
         return Err(place.error(format!("this is past the limit of {MAX_FILLED_BYTES} bytes")));
     }
     let size = size as usize;
+    if fill == 0 {
+        // The system lends zeroed pages, which take no memory until they are written.
+        let bytes = bytemuck::try_zeroed_vec(size)
+            .map_err(|()| place.error("there is not enough memory for this"))?;
+        return Ok(Array { ty, bytes });
+    }
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(size).map_err(|error| place.error(error))?;
     bytes.extend(&fill.to_le_bytes()[..ty.bytes.min(size)]);

@@ -47,6 +47,9 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     }
     let runs = (0..arguments.repeat.get()).map(|_| session.run()).collect::<Result<Vec<_>, _>>()?;
     let outcome = session.outcome()?;
+    let device = session.device.info().name.clone();
+    // The device's memory is given back before the results are copied into files.
+    drop(session);
     files::print(&outcome.printed)?;
 
     let verdict = compare::judge(&case, &outcome, arguments.out.as_deref());
@@ -58,7 +61,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
         None => files::print(view(&case, &outcome, verdict.is_ok()))?,
     }
     if let Some(path) = &arguments.report {
-        files::write(path, report(&session.device.info().name, &case, &runs))?;
+        files::write(path, report(&device, &case, &runs))?;
     }
     verdict
 }

@@ -62,7 +62,16 @@ impl Selection {
         for path in &self.inputs {
             units.extend(files::read_sources(path, self.input.arch)?);
         }
-        let mut library = Library::link(units);
+        let mut groups = grouped(units);
+        // A parsed unit takes ten times the memory of its text, so only what may be wanted is parsed.
+        if let Some(needed) = names::needed_groups(&groups, &self.kernels) {
+            groups = groups
+                .into_iter()
+                .zip(needed)
+                .filter_map(|(group, is_needed)| is_needed.then_some(group))
+                .collect();
+        }
+        let mut library = Library::link(groups);
         if library.kernels.is_empty() {
             return Err(match library.refused_units.into_iter().next() {
                 Some(error) => error.into(),
@@ -83,8 +92,10 @@ impl Selection {
     }
 }
 
-/// The units that need each other, together, each group with the number of its first unit.
-pub fn grouped(units: Vec<Source>) -> Vec<(usize, Vec<Source>)> {
+/// Units that need each other, with the number of the first.
+type Group = (usize, Vec<Source>);
+
+pub fn grouped(units: Vec<Source>) -> Vec<Group> {
     let groups = link_groups(&units);
     let mut units: Vec<_> = units.into_iter().map(Some).collect();
     (groups.iter())
@@ -93,8 +104,8 @@ pub fn grouped(units: Vec<Source>) -> Vec<(usize, Vec<Source>)> {
 }
 
 impl Library {
-    fn link(units: Vec<Source>) -> Self {
-        let linked: Vec<_> = (grouped(units).into_par_iter())
+    fn link(groups: Vec<Group>) -> Self {
+        let linked: Vec<_> = (groups.into_par_iter())
             .map(|(first, units)| (first + 1, units[0].name.clone(), Module::link(units)))
             .collect();
 

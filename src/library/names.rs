@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
+use ptx2spv_translator::kernel_names;
+use rayon::prelude::*;
 use wildmatch::WildMatch;
 
-use super::Kernel;
+use super::{Group, Kernel};
 use crate::failure::Failure;
+use crate::files;
 
 /// Substitutions let a short name stand for one of any length.
 const LONGEST_DEMANGLED: usize = 1 << 16;
@@ -68,6 +71,29 @@ fn spellings(name: &str) -> Vec<String> {
         spellings.extend([&bare, path, path.rsplit("::").next().unwrap_or(path)].map(String::from));
     }
     spellings.iter().map(|spelling| spelling.replace(' ', "")).collect()
+}
+
+/// Whether each group may hold a kernel that is wanted, or one whose file stem could clash with such a
+/// kernel's. Gives nothing if all are needed: for no names, or to find the nearest to a wrong one.
+pub(super) fn needed_groups(groups: &[Group], wanted: &[String]) -> Option<Vec<bool>> {
+    wanted.first()?;
+    let stem = |name: &str| files::safe_stem(name).to_lowercase();
+    let names: Vec<Vec<&str>> =
+        groups.par_iter().map(|(_, units)| units.iter().flat_map(kernel_names).collect()).collect();
+    let spellings: Vec<_> = names.par_iter().flatten().map(|name| spellings(name)).collect();
+    let mut stems = HashSet::new();
+    for wanted in wanted {
+        let plain = wanted.replace(' ', "");
+        let pattern = WildMatch::new(&plain);
+        let mut matching = spellings
+            .iter()
+            .filter(|all| all.iter().any(|spelling| pattern.matches(spelling)))
+            .peekable();
+        matching.peek()?;
+        stems.extend(matching.map(|all| stem(&all[0])));
+    }
+    let is_needed = |names: &Vec<&str>| names.iter().any(|name| stems.contains(&stem(name)));
+    Some(names.iter().map(is_needed).collect())
 }
 
 /// The kernels that any of `wanted` names. A name is a pattern only if no kernel has it.

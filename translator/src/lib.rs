@@ -37,7 +37,7 @@ mod tests;
 
 pub use back::Translation;
 pub use error::{Error, ErrorKind, Location, Problem, Severity, Warning};
-pub use front::container::{extract, link_groups};
+pub use front::container::{extract, kernel_names, link_groups};
 pub use manifest::Manifest;
 pub use module::Module;
 pub use options::{MathMode, MemoryMode, Options, Shape};

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use logos::Logos;
+use memchr::memmem;
 
 use crate::Source;
 use crate::front::syntax::token::Token;
@@ -33,6 +34,11 @@ pub fn link_groups(units: &[Source]) -> Vec<Vec<usize>> {
     groups.into_values().collect()
 }
 
+/// The names of a unit's kernels, found without parsing it. A comment can add a name that is none.
+pub fn kernel_names(unit: &Source) -> impl Iterator<Item = &str> {
+    names_after(&unit.text, ".entry")
+}
+
 fn leader(leaders: &mut [usize], mut index: usize) -> usize {
     while leaders[index] != index {
         leaders[index] = leaders[leaders[index]];
@@ -41,9 +47,12 @@ fn leader(leaders: &mut [usize], mut index: usize) -> usize {
     index
 }
 
-/// The names that are declared with a linkage: each is the first word outside parentheses.
-fn names_after<'a>(text: &'a str, linkage: &'a str) -> impl Iterator<Item = &'a str> {
-    text.split(linkage).skip(1).filter_map(|declaration| {
+/// The names that are declared with a directive: each is the first word outside parentheses.
+fn names_after<'a>(text: &'a str, directive: &'a str) -> impl Iterator<Item = &'a str> {
+    // A library has hundreds of megabytes of text, which the standard library searches slowly.
+    memmem::find_iter(text.as_bytes(), directive).filter_map(move |start| {
+        let declaration = &text[start + directive.len()..];
+
         let mut lexer = Token::lexer(declaration);
         let mut depth = 0;
         loop {
@@ -51,6 +60,7 @@ fn names_after<'a>(text: &'a str, linkage: &'a str) -> impl Iterator<Item = &'a 
                 Token::OpenParen => depth += 1,
                 Token::CloseParen => depth -= 1,
                 Token::Word if depth == 0 => return Some(lexer.slice()),
+                Token::Dotted if lexer.slice() == directive => return None,
                 Token::End | Token::Semicolon => return None,
                 _ => {}
             }

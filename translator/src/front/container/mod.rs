@@ -14,7 +14,7 @@ mod text;
 mod trace;
 
 use self::found::Found;
-pub use self::groups::link_groups;
+pub use self::groups::{kernel_names, link_groups};
 use crate::{Error, Source, limits};
 
 /// The translation units in `bytes`, recognised by content; `name` is for messages. Of a unit's
