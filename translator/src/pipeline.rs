@@ -9,7 +9,9 @@ use crate::front::lower::{Lowered, lower};
 use crate::ir::{Function, Phase, Structured, verify, verify_tree};
 use crate::passes::floats::Callee;
 use crate::passes::optimize::{into_ssa, narrow_to_words, promote_slots, tidy};
-use crate::passes::{endless, floats, images, memory, regions, reports, warps, workarounds};
+use crate::passes::{
+    endless, floats, images, memory, products, regions, reports, rolling, warps, workarounds,
+};
 
 /// Verifies what a pass left, and gives it back.
 macro_rules! leaves {
@@ -47,6 +49,8 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
     let f = leaves!(k, Ssa, f, "expand_prints");
     // The arguments of `printf` no longer need to be in memory.
     let f = if prints.is_some() { leaves!(k, Ssa, promote_slots(k, f)) } else { f };
+    let (f, fragment_bytes) = products::expand_products(k, f);
+    let f = leaves!(k, Ssa, f, "expand_products");
     let (f, images) = images::expand_images(k, &references, f)?;
     let f = leaves!(k, Expanded, f, "expand_images");
 
@@ -60,7 +64,8 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
 
     let (f, collectives) = warps::expand_collectives(k, f);
     let f = leaves!(k, Synchronized, f, "expand_collectives");
-    let (f, layout) = memory::place_memory(k, collectives.exchange_bytes, &f)?;
+    let f = leaves!(k, Synchronized, rolling::roll_loops(f));
+    let (f, layout) = memory::place_memory(k, [collectives.exchange_bytes, fragment_bytes], &f)?;
     let f = leaves!(k, Placed, tidy(f), "place_memory");
 
     let f = leaves!(k, Placed, floats::canonicalize_nans(k, f));

@@ -219,6 +219,32 @@ impl Builder {
         next
     }
 
+    /// A loop of so many trips, at least one. `body` takes the trip's number and the values so far, and
+    /// gives the next ones.
+    pub(crate) fn count_to(
+        &mut self,
+        trips: u32,
+        initial: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let zero = self.word(0);
+        if trips == 1 {
+            return body(self, zero, initial);
+        }
+        let (header, initial) = (self.add_block(), [&[zero], initial].concat());
+        self.jump(header, &initial);
+        self.block = header;
+        let params: Vec<Value> = initial
+            .iter()
+            .map(|&value| self.function.add_param(header, self.function[value].ty))
+            .collect();
+        let next = body(self, params[0], &params[1..]);
+        let done = self.add(params[0], 1);
+        let again = self.lt_u(done, u64::from(trips));
+        self.leave_if(again, Edge { to: header, args: [&[done], &next[..]].concat() });
+        next
+    }
+
     /// Appends any operation.
     pub(crate) fn push(&mut self, op: Op, ty: Ty, args: &[Value]) -> Value {
         match op {

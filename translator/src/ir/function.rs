@@ -166,6 +166,12 @@ impl Function {
         self.insts.push(Inst { op, ty, args: args.into(), position, known })
     }
 
+    /// Makes an instruction a copy of another value, which the next rewrite folds away.
+    pub(crate) fn make_copy(&mut self, value: Value, original: Value) {
+        let inst = &mut self.insts[value];
+        (inst.op, inst.args) = (Op::Scalar(Scalar::Or), Values::from_slice(&[original, original]));
+    }
+
     pub(crate) fn add_block(&mut self) -> Block {
         self.blocks.push(BlockData::default())
     }

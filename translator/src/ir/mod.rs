@@ -11,6 +11,7 @@
 //!
 //! [`verify`] checks these rules after each pass in debug builds.
 
+mod aligned;
 mod arena;
 mod build;
 mod builder;
@@ -27,6 +28,7 @@ mod op;
 pub(crate) mod parse;
 mod phase;
 mod print;
+mod product;
 mod rewrite;
 mod scalar;
 mod sites;
@@ -44,6 +46,7 @@ pub(crate) use self::locks::LOCKS;
 pub(crate) use self::loops::Loops;
 pub(crate) use self::op::*;
 pub(crate) use self::phase::Phase;
+pub(crate) use self::product::{Element, Product, Terms};
 pub(crate) use self::rewrite::{Rewrite, rewrite, rewrite_with};
 pub(crate) use self::scalar::{Native, Scalar, Ty, low_mask};
 pub(crate) use self::sites::Sites;

@@ -3,7 +3,7 @@
 
 use super::image::{ImageOp, TexelOp};
 use super::numbers::Routine;
-use super::{Scalar, Slot, Var};
+use super::{Product, Scalar, Slot, Var};
 use crate::manifest::{Hidden, SpecializationKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +41,9 @@ pub(crate) enum Op {
     Fault,
     /// A `B64` counter that never goes back.
     Clock,
+    Product(Product),
     Collective(Collective),
+
     /// A collective that the whole block reaches together. After its own operands it takes a `Bool`:
     /// whether this thread really takes part.
     Predicated(Collective),
@@ -162,6 +164,8 @@ pub(crate) enum Space {
     Param,
     /// Memory of the block through which collectives pass values.
     Exchange,
+    /// Memory of the block in which its warps keep the factors of matrix products.
+    Fragments,
     /// A buffer. The address counts bytes.
     Bytes(Area),
     /// Real storage. The address counts whole accesses, not bytes.
@@ -193,7 +197,7 @@ pub(crate) enum Area {
     Surface(u32),
     /// Workgroup memory for `Space::Shared`.
     Shared,
-    /// Workgroup memory for `Space::Exchange`.
+    /// Workgroup memory for `Space::Exchange`, and then `Space::Fragments`.
     Exchange,
     /// The thread's own array.
     Private,

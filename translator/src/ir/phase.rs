@@ -9,7 +9,7 @@ pub(crate) enum Phase {
     Lowered,
     /// There are no variables.
     Ssa,
-    /// `printf` and PTX's image instructions are gone.
+    /// `printf`, matrix products and PTX's image instructions are gone.
     Expanded,
     /// No access is generic.
     Resolved,
@@ -33,7 +33,7 @@ impl Phase {
             Op::Const(_) | Op::Undef | Op::Input(_) | Op::Param | Op::Part(_) => true,
             Op::Scalar(_) | Op::Number(_) | Op::Fence(_) | Op::Clock => true,
             Op::Get(_) | Op::Set(_) => self == Lowered || self >= Synchronized,
-            Op::Print | Op::Image(_) => self < Expanded,
+            Op::Print | Op::Image(_) | Op::Product(_) => self < Expanded,
             Op::Texel(..) => self >= Expanded,
             Op::ToGeneric(_) | Op::Fault => self < Bound,
             Op::Collective(_) => self <= Bound,
@@ -67,7 +67,7 @@ impl Phase {
         match access.space {
             Space::Generic => self < Resolved,
             Space::Global => self < Bound,
-            Space::Shared | Space::Local | Space::Param => self < Placed,
+            Space::Shared | Space::Local | Space::Param | Space::Fragments => self < Placed,
             Space::Exchange => self == Synchronized,
             Space::Bytes(_) => (Expanded..Placed).contains(&self),
             Space::Device => self >= Bound,

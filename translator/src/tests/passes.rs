@@ -7,11 +7,14 @@ use crate::front::Kernel;
 use crate::ir::parse::parse;
 use crate::ir::{Function, Node, Phase, Structured, verify};
 use crate::passes::optimize::{narrow_to_words, promote_slots, tidy};
-use crate::passes::{endless, floats, memory, reports, warps, workarounds};
+use crate::passes::{endless, floats, memory, reports, rolling, warps, workarounds};
 use crate::pipeline::build_tree;
 
 fn golden(name: &str, before: &str, after: String) {
-    let text = format!("{}\n// becomes\n\n{after}", parse(before));
+    snapshot(name, format!("{}\n// becomes\n\n{after}", parse(before)));
+}
+
+fn snapshot(name: &str, text: String) {
     insta::with_settings!({ snapshot_path => "../../../snapshots/passes", prepend_module_to_snapshot => false, omit_expression => true }, {
         insta::assert_snapshot!(name, text);
     });
@@ -261,8 +264,9 @@ fn collectives_under_each_scheme() {
 
 #[test]
 fn placed_indices_are_clamped_and_missing_atomics_are_loops() {
-    let place =
-        |kernel: &Kernel, function| tidy(memory::place_memory(kernel, 0, &function).unwrap().0);
+    let place = |kernel: &Kernel, function| {
+        tidy(memory::place_memory(kernel, [0, 0], &function).unwrap().0)
+    };
     check(
         "place",
         Fixture::exported(),
@@ -379,6 +383,21 @@ fn each_workaround_changes_its_own_part() {
         COUNTED_LOOP,
         tree_text(&build_tree(&faulty().kernel(), parse(COUNTED_LOOP))),
     );
+}
+
+#[test]
+fn a_long_run_of_copies_is_one_loop() {
+    let copy = |step: u32| {
+        format!(
+            "from{step}: B32 = Add %ThreadIndex, {}\nword{step}: B32 = Load.Shared.4 from{step}\nStore.Local.4 {}, word{step}\n",
+            128 * step,
+            4 * step
+        )
+    };
+    let before = parse(&format!("b0:\n{}return", (0..120).map(copy).collect::<String>()));
+    let after = rolling::roll_loops(before);
+    verify(&after, Phase::Synchronized, crate::ir::Ty::B64, "rolling");
+    snapshot("rolling", format!("// 120 copies of a word become\n\n{after}"));
 }
 
 #[test]

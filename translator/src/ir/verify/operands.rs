@@ -57,6 +57,7 @@ impl Rules<'_> {
             Op::Predicated(collective) => {
                 matches!(&types[..], [own @ .., Bool] if suits_collective(collective, own, ty))
             }
+            Op::Product(product) => is(&vec![B32; product.factors() + product.sums()], Unit),
             Op::Post => all(&types, B32) && ty == Unit,
             Op::Yield { .. } => is(&[Bool], Unit),
             Op::Subgroup(SubgroupOp::Shuffle) => is(&[B32, B32], B32),
@@ -77,6 +78,7 @@ impl Rules<'_> {
             | Space::Local
             | Space::Param
             | Space::Exchange
+            | Space::Fragments
             | Space::Bytes(_)
             | Space::Array(_) => B32,
         };
@@ -99,6 +101,7 @@ fn loaded(access: Access) -> Ty {
 fn parts(whole: &Inst) -> Option<(usize, Ty)> {
     match (whole.op, whole.op.collective()) {
         (Op::Load(access) | Op::Atomic(access, _), _) => Some((access.count.into(), access.ty())),
+        (Op::Product(product), _) => Some((product.sums(), B32)),
         (Op::Image(op), _) => Some((op.results(), B32)),
         (Op::Subgroup(SubgroupOp::Ballot), _) => Some((4, B32)),
         (Op::Texel(TexelOp::Fetch | TexelOp::Sample | TexelOp::Gather | TexelOp::Read, _), _) => {

@@ -96,10 +96,8 @@ impl Gatherer<'_> {
             true => Values::from_slice(&attempted),
             false => run.evaluate(&inputs, |routine, operands| b.number(routine, operands)).into(),
         });
-        // Each old instruction becomes a copy, which the next rewrite folds away.
         for ((value, _), result) in self.pending.drain(..).zip(results) {
-            let inst = &mut b.function.insts[value];
-            (inst.op, inst.args) = (Op::Scalar(Scalar::Or), Values::from_slice(&[result, result]));
+            b.function.make_copy(value, result);
             b.place(value);
         }
     }

@@ -61,6 +61,9 @@ struct Placement {
     local_bytes: u32,
     shared: Home,
     exchange: Home,
+    /// With its first byte there.
+    fragments: (Home, u32),
+
     local: Home,
 }
 
@@ -76,12 +79,13 @@ fn lay_out<'a>(items: impl Iterator<Item = Option<&'a Storage>>) -> (Vec<u32>, u
     (items.map(place).collect(), end)
 }
 
+/// `hidden` has the bytes of `Space::Exchange` and of `Space::Fragments`.
 pub(crate) fn place_memory(
     kernel: &Kernel,
-    exchange_bytes: u32,
+    hidden: [u32; 2],
     function: &Function,
 ) -> Result<(Function, Layout), Diagnostic> {
-    let placement = Placement::choose(kernel, exchange_bytes, function)?;
+    let placement = Placement::choose(kernel, hidden, function)?;
     let placed = rewrite(function, |b, old, args| match function[old].op {
         Op::Address(symbol) => Some(smallvec![placement.address(kernel, b, symbol)]),
         op => placement.access(kernel, b, op, args),
@@ -102,7 +106,7 @@ fn may_use_dynamic_shared(kernel: &Kernel, shared: &SharedMemory) -> bool {
 impl Placement {
     fn choose(
         kernel: &Kernel,
-        exchange_bytes: u32,
+        [exchange_bytes, fragment_bytes]: [u32; 2],
         function: &Function,
     ) -> Result<Self, Diagnostic> {
         let used: BTreeSet<Slot> = (function.insts.iter())
@@ -125,11 +129,9 @@ impl Placement {
             .max(1)
             .next_multiple_of(16);
 
-        let ops_in = |space| {
-            function
-                .placed()
-                .map(|(_, inst)| inst.op)
-                .filter(move |op| op.access().is_some_and(|access| access.space == space))
+        let ops_in = |spaces: &[Space]| -> Vec<Op> {
+            let own = function.accesses().filter(|(_, access)| spaces.contains(&access.space));
+            own.map(|(inst, _)| inst.op).collect()
         };
         let (mut scratch, mut workgroup) = (0u64, 0u64);
         let mut in_scratch = |bytes: u64| {
@@ -137,8 +139,8 @@ impl Placement {
             scratch = start.saturating_add(bytes).min(2 * MAX_SCRATCH_BYTES).next_multiple_of(16);
             Home::Scratch(start as u32)
         };
-        let mut in_workgroup = |area, space, bytes: u64, may_view: bool| {
-            let ops: Vec<Op> = ops_in(space).collect();
+        let mut in_workgroup = |area, spaces: &[Space], bytes: u64, may_view: bool| {
+            let ops = ops_in(spaces);
             let bytes = if ops.is_empty() { 0 } else { bytes };
             let fits = workgroup + bytes <= kernel.target.max_shared_bytes.into()
                 && !kernel.shape.resumable;
@@ -150,9 +152,27 @@ impl Placement {
                 Workgroup { bytes: bytes as u32, grows: false, element: elements.fixed() },
             ))
         };
+        // Fragments follow the exchange buffer, but only where they push nothing else out to scratch.
+        let fragments_start = exchange_bytes.next_multiple_of(16);
+        let both_bytes = u64::from(fragments_start + fragment_bytes);
+        let has_room = both_bytes + shared_bytes <= kernel.target.max_shared_bytes.into()
+            && kernel.shape.dynamic_shared.is_some();
+        let both = (fragment_bytes > 0 && has_room)
+            .then(|| {
+                in_workgroup(
+                    Area::Exchange,
+                    &[Space::Exchange, Space::Fragments],
+                    both_bytes,
+                    false,
+                )
+            })
+            .flatten();
+        let exchange = both.or_else(|| {
+            in_workgroup(Area::Exchange, &[Space::Exchange], exchange_bytes.into(), false)
+        });
         // A module whose workgroup memory has views can have no other workgroup variable.
-        let exchange = in_workgroup(Area::Exchange, Space::Exchange, exchange_bytes.into(), false);
-        let shared = in_workgroup(Area::Shared, Space::Shared, shared_bytes, exchange_bytes == 0);
+        let may_view = exchange_bytes == 0 && both.is_none();
+        let shared = in_workgroup(Area::Shared, &[Space::Shared], shared_bytes, may_view);
         let is_dynamic = kernel.shape.dynamic_shared.is_none()
             && may_use_dynamic_shared(kernel, &function.shared);
         let assumed_dynamic_shared =
@@ -162,7 +182,11 @@ impl Placement {
             shared.unwrap_or_else(|| (in_scratch(scratch_shared_bytes), Workgroup::default()));
         let (exchange, exchange_array) =
             exchange.unwrap_or_else(|| (in_scratch(exchange_bytes.into()), Workgroup::default()));
-        let local = match ops_in(Space::Local).next().is_none()
+        let fragments = match both {
+            Some(_) => (exchange, fragments_start),
+            None => (in_scratch(fragment_bytes.into()), 0),
+        };
+        let local = match ops_in(&[Space::Local]).is_empty()
             || (local_bytes <= MAX_PRIVATE_BYTES && !kernel.shape.resumable)
         {
             true => Home::Own(Area::Private, Elements::Fixed(4, 1)),
@@ -196,6 +220,7 @@ impl Placement {
             local_bytes: local_bytes as u32,
             shared,
             exchange,
+            fragments,
             local,
         })
     }
@@ -219,6 +244,7 @@ impl Placement {
             Space::Bytes(area) => (Home::Own(area, buffer), Limit::None),
             Space::Param => (Home::Own(Area::Arguments, buffer), Limit::None),
             Space::Exchange => (self.exchange, Limit::None),
+            Space::Fragments => (self.fragments.0, Limit::None),
             Space::Local => (self.local, Limit::Bytes(b.word(self.local_bytes))),
             Space::Shared if matches!(self.shared, Home::Scratch(_)) => (self.shared, Limit::None),
             Space::Shared => {
@@ -232,9 +258,13 @@ impl Placement {
             Space::Device => (Home::Device, Limit::None),
             Space::Generic | Space::Global => unreachable!("binding leaves no {access:?}"),
         };
+        let address = match access.space {
+            Space::Fragments => b.add(args[0], u64::from(self.fragments.1)),
+            _ => args[0],
+        };
         let (space, elements, address, limit) = match home {
-            Home::Device => (Space::Device, buffer, args[0], limit),
-            Home::Own(area, elements) => (Space::Array(area), elements, args[0], limit),
+            Home::Device => (Space::Device, buffer, address, limit),
+            Home::Own(area, elements) => (Space::Array(area), elements, address, limit),
             Home::Scratch(offset) => {
                 let mut start = scratch_slice(b, self.layout.memory.scratch_bytes);
                 if access.space == Space::Local {
@@ -243,7 +273,7 @@ impl Placement {
                     start = b.add(start, own);
                 }
                 let start = b.add(start, u64::from(offset));
-                (Space::Array(Area::Scratch), buffer, b.add(start, args[0]), Limit::None)
+                (Space::Array(Area::Scratch), buffer, b.add(start, address), Limit::None)
             }
         };
         let mut perform = |b: &mut Builder, op: Op, address, operands: &[Value]| {

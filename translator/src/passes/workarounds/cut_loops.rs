@@ -11,18 +11,18 @@
 use rustc_hash::FxHashSet;
 
 use crate::front::Kernel;
-use crate::ir::{Block, Build, Builder, Cfg, Function, Input, Terminator};
+use crate::ir::{Block, Build, Builder, Cfg, Function, Input, Loops, Scalar, Terminator};
 use crate::manifest::Hidden;
 use crate::manifest::status::FLAG_LOOP_CUT;
 use crate::passes::reports::set_flag;
 
 /// Also gives whether the kernel has a loop that could be cut.
 pub(crate) fn detect_cut_loops(kernel: &Kernel, function: Function) -> (Function, bool) {
-    if kernel.target.faults.loop_cap.is_none() {
-        return (function, false);
-    }
+    let Some(cap) = kernel.target.faults.loop_cap else { return (function, false) };
     let cfg = Cfg::new(&function);
-    if !cfg.has_cycle() {
+    if !cfg.has_cycle()
+        || most_trips(&function, &cfg).is_some_and(|trips| trips < u64::from(cap / 2))
+    {
         return (function, false);
     }
     let mut b = Builder::resume(function);
@@ -41,6 +41,31 @@ pub(crate) fn detect_cut_loops(kernel: &Kernel, function: Function) -> (Function
     let was_cut = b.ne(sum, 13);
     b.when(was_cut, |b| set_flag(b, FLAG_LOOP_CUT));
     (b.function, true)
+}
+
+/// The trips of all loops together, if each counts from zero to a constant.
+fn most_trips(function: &Function, cfg: &Cfg) -> Option<u64> {
+    let loops = Loops::if_tame(function, cfg)?;
+    let trips = |header: Block| {
+        let [entry, latch] = cfg.predecessors[header][..] else { return None };
+        let (Terminator::Jump(start), Terminator::Branch(again, [back, exit])) =
+            (&function[entry].end, &function[latch].end)
+        else {
+            return None;
+        };
+        let (next, limit) = function.with_constant(*again, Scalar::LtU)?;
+        let counts = back.to == header
+            && exit.to != header
+            && function.as_constant(*start.args.first()?) == Some(0)
+            && back.args[0] == next
+            && function.with_constant(next, Scalar::Add) == Some((function[header].params[0], 1));
+        counts.then_some(limit.saturating_add(1))
+    };
+    loops.headers.iter().try_fold(0u64, |sum, &header| {
+        sum.checked_add(
+            loops.around(header).try_fold(1u64, |all, outer| all.checked_mul(trips(outer)?))?,
+        )
+    })
 }
 
 /// The driver leaves a loop that has no exit too. Gives each an exit to `last` that is never taken,

@@ -1,4 +1,4 @@
-//! Tensor instructions, as exchanges between the lanes of a warp and plain arithmetic.
+//! Tensor instructions. Products stay whole, and the rest become exchanges between a warp's lanes.
 //!
 //! A matrix is cut into tiles of 8 rows or columns. In a tile, the four lanes of a *group* share
 //! one row (of B, one column), and take its registers in turn.
@@ -10,7 +10,7 @@ mod quads;
 mod wmma;
 
 use crate::front::lower::{Inst, Lowering, Modifier as M, Row, row};
-use crate::ir::{Build, Collective, Convergence, Op, Ty, Value, Values, WarpOp};
+use crate::ir::{Build, Value};
 
 #[rustfmt::skip]
 pub(super) const ROWS: &[Row] = &[
@@ -77,23 +77,5 @@ impl Lowering<'_, '_> {
     fn group_and_member(&mut self) -> (Value, Value) {
         let lane = self.lane_id();
         (self.shr_u(lane, 2), self.and(lane, 3))
-    }
-
-    /// Publishes `words`. For each of `lanes`, and each word, gives that word of `span` lanes.
-    fn exchange_aligned(&mut self, words: &[Value], lanes: &[Value], span: usize) -> Values {
-        let op = WarpOp::Exchange { words: words.len() as u8, span: span as u8 };
-        let args = [&[self.word(u32::MAX)], words, lanes].concat();
-        let collective = Op::Collective(Collective::Warp(op, Convergence::Aligned));
-        self.push_parts(collective, &args, Ty::B32, lanes.len() * words.len() * span)
-    }
-
-    /// Orders the warp's memory accesses, as its running in step does on NVIDIA's devices.
-    fn sync_aligned(&mut self) {
-        let members = self.word(u32::MAX);
-        self.push(
-            Op::Collective(Collective::Warp(WarpOp::Sync, Convergence::Aligned)),
-            Ty::Unit,
-            &[members],
-        );
     }
 }

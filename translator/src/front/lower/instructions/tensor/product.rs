@@ -1,14 +1,10 @@
-//! `mma` and `wmma.mma`: each thread gathers the rows and columns of its own sums.
-//!
-//! Along `k`, a group holds a row in *steps* of four registers, one in each lane.
-//! - A's registers go through the tiles, then the steps.
-//! - B's go through the steps, then the tiles.
-//! - C's elements are columns `2 * member` and `2 * member + 1` of each tile, down and then across.
+//! `mma` and `wmma.mma`. [`Product`] says how their registers are laid out.
 
 use super::Shape;
-use super::arithmetic::{dot, elements, read_accumulators, register_type, write_sums};
-use crate::front::lower::{Fit, Inst, Lowering, Opcode, Type};
-use crate::ir::{Build, Value, Values};
+use super::arithmetic::{read_accumulators, register_type, terms, write_sums};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Opcode, Type};
+use crate::ir::numbers::{Rounding, Routine};
+use crate::ir::{Build, Op, Product, Ty, Value, Values};
 
 /// The steps in a row of A or a column of B.
 pub(super) fn steps(shape: Shape, ty: Type) -> usize {
@@ -36,36 +32,47 @@ pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
             registers.truncate(needed);
             registers
         });
-    let accumulators = read_accumulators(l, &inst.operands[3], c_type, 2 * down * across);
-
-    let (group, member) = l.group_and_member();
-    let (own_lanes, even_lanes) = (l.shl(group, 2), l.shl(member, 3));
-    let odd_lanes = l.or(even_lanes, 4);
-    let a = gather(l, a_type, &a, &[own_lanes]);
-    let b = gather(l, b_type, &b, &[even_lanes, odd_lanes]);
-    let sum = |(index, accumulator): (usize, Value)| {
-        let (parity, tile_down, tile_across) = (index % 2, index / 2 % down, index / 2 / down);
-        let row: Values = a[tile_down..].iter().step_by(down).flatten().copied().collect();
-        let column = b[(parity * across + tile_across) * steps..][..steps].concat();
-        dot(l, inst, a_type, &row, &column, accumulator)
+    let product = Product {
+        terms: terms(inst, a_type, b_type),
+        down: down as u8,
+        across: across as u8,
+        steps: steps as u8,
     };
-    let sums: Values = accumulators.into_iter().enumerate().map(sum).collect();
+    let accumulators = read_accumulators(l, &inst.operands[3], c_type, product.sums());
+    let operands = [&a[..], &b, &accumulators].concat();
+    let sums = match a_type {
+        Type::F64 => multiply_doubles(l, inst, product, &operands),
+        _ => l.push_parts(Op::Product(product), &operands, Ty::B32, product.sums()),
+    };
     write_sums(l, inst, &sums);
 }
 
-/// For each group that starts at one of `lanes`, and each register, the elements of its step.
-fn gather(l: &mut Lowering, ty: Type, registers: &[Value], lanes: &[Value]) -> Vec<Vec<Value>> {
-    if ty != Type::F64 {
-        let words = l.exchange_aligned(registers, lanes, 4);
-        let mut step =
-            |words: &[Value]| words.iter().flat_map(|&word| elements(l, ty, word)).collect();
-        return words.chunks(4).map(&mut step).collect();
-    }
+/// The ISA defines a product of f64 as a row of `fma`s, so it is lowered as those.
+fn multiply_doubles(l: &mut Lowering, inst: &Inst, product: Product, operands: &[Value]) -> Values {
+    let directed = [(M::Rz, Rounding::Zero), (M::Rm, Rounding::Down), (M::Rp, Rounding::Up)];
+    let rounding = inst.choose(&directed).unwrap_or(Rounding::Nearest);
+    let fma = Routine { rounding, ..Routine::multiply_add_f64() };
+    let lane = l.lane_id();
+    let [row_lane, column_lanes @ ..] = l.factor_lanes(lane);
+    let rows: Vec<Values> = (0..product.down.into())
+        .map(|tile| gather_doubles(l, &product.row(operands, tile), row_lane))
+        .collect();
+    let columns = column_lanes.map(|lane| gather_doubles(l, &product.column(operands, 0), lane));
+    let sum = |(index, &accumulator): (usize, &Value)| {
+        let (down, _, parity) = product.place(index);
+        let pairs = rows[down].iter().zip(&columns[parity]);
+        pairs.fold(accumulator, |sum, (&x, &y)| l.number(fma, &[x, y, sum]))
+    };
+    operands[product.factors()..].iter().enumerate().map(sum).collect()
+}
+
+/// The row or column that the group which starts at `lane` holds in these registers.
+fn gather_doubles(l: &mut Lowering, registers: &[Value], lane: Value) -> Values {
     let halves: Values =
         registers.iter().flat_map(|&register| [l.low(register), l.high(register)]).collect();
-    let words = l.exchange_aligned(&halves, lanes, 4);
+    let words = l.exchange_aligned(&halves, &[lane], 4);
     words
         .chunks(8)
-        .map(|words| (0..4).map(|member| l.pack(words[member], words[4 + member])).collect())
+        .flat_map(|words| [0, 1, 2, 3].map(|member| l.pack(words[member], words[4 + member])))
         .collect()
 }

@@ -3,7 +3,7 @@
 //! Each takes two groups, 16 lanes apart. The first holds rows 0 to 3 of A, C and D, and columns 0
 //! to 3 of B; the second holds the rest.
 
-use super::arithmetic::{dot, elements, read_accumulators, write_sums};
+use super::arithmetic::{elements, read_accumulators, terms, write_sums};
 use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Type};
 use crate::ir::{Build, Builder, Value, Values};
 
@@ -33,7 +33,7 @@ pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
     };
     let sum = |((row, column), accumulator)| {
         let (row, column) = (pick_line(l, row, &rows), pick_line(l, column, &columns));
-        dot(l, inst, Type::F16, &row, &column, accumulator)
+        terms(inst, Type::F16, Type::F16).dot(l, &row, &column, accumulator)
     };
     let sums: Values = places.into_iter().zip(accumulators).map(sum).collect();
     write_sums(l, inst, &sums);
