@@ -33,6 +33,13 @@ impl ExchangeBuffer {
         b.store(WORD, address, &[word]);
     }
 
+    /// Posts in the place of a lane of this thread's warp.
+    pub(super) fn post_for(self, b: &mut Builder, row: u32, lane: Value, word: Value) {
+        let warp = b.and(self.thread, !31);
+        let thread = b.add(warp, lane);
+        Self { thread, ..self }.post(b, row, word);
+    }
+
     /// The words of `span` lanes from `lane` on.
     pub(super) fn read(self, b: &mut Builder, row: u32, lane: Value, span: u8) -> Values {
         let (warp, lane) = (b.and(self.thread, !31), b.and(lane, 31));
@@ -43,11 +50,16 @@ impl ExchangeBuffer {
 
     /// The words of all 32 lanes.
     pub(super) fn read_row(self, b: &mut Builder, row: u32) -> Vec<Value> {
+        self.read_first(b, row, 32)
+    }
+
+    /// The words of so many lanes, a power of two, from lane 0 on.
+    pub(super) fn read_first(self, b: &mut Builder, row: u32, lanes: u32) -> Vec<Value> {
         let quad = |first: u32| {
             let lane = b.word(first);
-            self.read(b, row, lane, 4)
+            self.read(b, row, lane, lanes.min(4) as u8)
         };
-        (0..32).step_by(4).flat_map(quad).collect()
+        (0..lanes).step_by(4).flat_map(quad).collect()
     }
 }
 

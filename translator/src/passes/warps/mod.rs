@@ -18,6 +18,7 @@ mod rounds;
 mod saved;
 mod scheduled;
 mod shuffles;
+mod survey;
 
 use super::regions::{make_reducible, structurize};
 use crate::Feature;
@@ -83,7 +84,10 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
     let mut collectives = Collectives::new(kernel, SchemeKind::Scheduled, forced_by);
     collectives.scheme.waits_on_other_blocks = waits.iter().any(|wait| wait.is_global);
     let (function, exchange_bytes) = scheduled::schedule(kernel, function, &waits);
-    (function, Collectives { exchange_bytes, ..collectives })
+    (
+        function,
+        Collectives { exchange_bytes, subgroup_size: direct::subgroup_size(kernel), ..collectives },
+    )
 }
 
 struct Analysed {

@@ -4,7 +4,8 @@
 //! operation is complete when all its live members have the same tag and mask. A warp arrives at a
 //! barrier as a whole and draws a ticket; the barrier lets tickets go in runs of its count.
 
-use super::exchange_buffer::{ExchangeBuffer, WORD, existing_lanes};
+use super::exchange_buffer::{ExchangeBuffer, WORD};
+use super::survey::{Survey, Warp};
 use crate::front::Kernel;
 use crate::ir::*;
 
@@ -23,8 +24,9 @@ pub(super) const CONVERGED: u32 = 1 << 29;
 pub(super) const TRUE: u32 = 1 << 31;
 
 /// Bytes of exchange memory: words for the block, for each barrier and for each warp, then the buffer.
-pub(super) const FLAGS: u32 = 0;
-const EXITED_WARPS: u32 = 4;
+/// The flags have three words, which the rounds use in turn.
+pub(super) const FLAGS_END: u32 = 12;
+const EXITED_WARPS: u32 = FLAGS_END;
 const BARRIERS: u32 = 16;
 const TICKETS: u32 = BARRIERS + 17 * 16;
 const BUFFER: u32 = TICKETS + 32 * 4;
@@ -33,8 +35,8 @@ const ARRIVED: u64 = 0;
 const LET_GO: u64 = 4;
 const VOTES: u64 = 8;
 /// The rows of the buffer.
-const TAGS: u32 = 0;
-const MASKS: u32 = 1;
+pub(super) const TAGS: u32 = 0;
+pub(super) const MASKS: u32 = 1;
 pub(super) const FIRST_OPERAND: u32 = 2;
 
 pub(super) const ATOMIC_WORD: Access = WORD.ordered(Order::Relaxed, Scope::Block);
@@ -51,7 +53,12 @@ pub(super) struct Rounds {
     has_ticket: Var,
     pub(super) has_warp_collectives: bool,
     pub(super) has_barriers: bool,
+    pub(super) has_votes: bool,
+    /// Whether a warp operation has a mask, or takes whichever lanes are there.
     pub(super) has_masks: bool,
+    pub(super) has_converged: bool,
+    /// The size of the subgroups, if the block fills them.
+    pub(super) subgroup_size: Option<u32>,
 }
 
 /// What a round found out.
@@ -61,21 +68,13 @@ pub(super) struct Outcome {
     completion: Option<[Value; 3]>,
 }
 
-/// Bit masks over the thread's warp.
-struct Warp {
-    live: Value,
-    alike: Value,
-    votes: Value,
-    ahead: Value,
-}
-
-fn has_bit(b: &mut Builder, word: Value, bit: u32) -> Value {
+pub(super) fn has_bit(b: &mut Builder, word: Value, bit: u32) -> Value {
     let masked = b.and(word, u64::from(bit));
     b.ne(masked, 0)
 }
 
 impl Rounds {
-    pub(super) fn new(function: &mut Function, operands: usize) -> Self {
+    pub(super) fn new(kernel: &Kernel, function: &mut Function, operands: usize) -> Self {
         let [tag, mask, peers, votes] = [(); 4].map(|()| function.vars.push(Ty::B32));
         let operands = (0..operands).map(|_| function.vars.push(Ty::B32)).collect();
         let has_ticket = function.vars.push(Ty::Bool);
@@ -88,7 +87,10 @@ impl Rounds {
             has_ticket,
             has_warp_collectives: false,
             has_barriers: false,
+            has_votes: false,
             has_masks: false,
+            has_converged: false,
+            subgroup_size: super::direct::subgroup_size(kernel),
         }
     }
 
@@ -108,44 +110,36 @@ impl Rounds {
         let thread = kernel.thread_index(b);
         let is_first = b.eq(thread, 0);
         b.when(is_first, |b| {
-            for address in (0..TICKETS).step_by(16).filter(|_| self.has_barriers) {
+            for address in (0..if self.has_barriers { TICKETS } else { BARRIERS }).step_by(16) {
                 let address = b.word(address);
                 b.store(WORD.times(4), address, &[zero; 4]);
             }
         });
     }
 
-    /// The part of a round before threads run. It clears the block's flags on the way.
+    /// The part of a round before threads run.
     pub(super) fn decide(&self, kernel: &Kernel, b: &mut Builder) -> Outcome {
         let (tag, mask, buffer) = (b.get(self.tag), b.get(self.mask), Self::buffer(kernel, b));
-        let has_collectives = self.has_warp_collectives || self.has_barriers;
-        if has_collectives {
-            buffer.post(b, TAGS, tag);
-            if self.has_masks {
-                buffer.post(b, MASKS, mask);
-            }
-            for (row, &operand) in
-                (FIRST_OPERAND..).zip(&self.operands).filter(|_| self.has_warp_collectives)
-            {
-                let word = b.get(operand);
-                buffer.post(b, row, word);
-            }
-        }
-        b.barrier(Scope::Block);
-        let thread = kernel.thread_index(b);
-        let is_first = b.eq(thread, 0);
-        b.when(is_first, |b| {
-            let (flags, zero) = (b.word(FLAGS), b.word(0));
-            b.store(WORD, flags, &[zero]);
-        });
         let past_exited = b.sub(tag, 1);
         let yields = b.lt_u(past_exited, u64::from(PAUSING));
-        if !has_collectives {
+        if !self.has_warp_collectives && !self.has_barriers {
             b.barrier(Scope::Block);
             return Outcome { goes_on: yields, completion: None };
         }
+        let needs_lanes = self.has_masks || self.has_converged;
+        let survey = match self.subgroup_size.filter(|&size| size <= 32 && !needs_lanes) {
+            Some(size) => Survey::by_subgroups(kernel, b, buffer, tag, size, self.has_votes),
+            None => Survey::by_lanes(b, buffer, tag, mask, self.has_masks),
+        };
+        for (row, &operand) in
+            (FIRST_OPERAND..).zip(&self.operands).filter(|_| self.has_warp_collectives)
+        {
+            let word = b.get(operand);
+            buffer.post(b, row, word);
+        }
+        b.barrier(Scope::Block);
 
-        let warp = self.scan(kernel, b, buffer, tag, mask);
+        let warp = survey.read(kernel, b, buffer);
         let (awaited, unlike) = (b.and(warp.live, mask), b.not(warp.alike));
         let missing = b.and(awaited, unlike);
         let is_converged = has_bit(b, tag, CONVERGED);
@@ -159,50 +153,12 @@ impl Rounds {
         let warp_goes_on = b.and(is_warp_collective, is_ready);
         let goes_on = b.or(yields, warp_goes_on);
         if !self.has_barriers {
-            b.barrier(Scope::Block);
             return Outcome { goes_on, completion: None };
         }
         let is_at_barrier = has_bit(b, tag, BARRIER);
         let has_arrived = b.and(is_at_barrier, is_ready);
         let (passes, completion) = self.pass_barrier(kernel, b, tag, has_arrived, &warp);
         Outcome { goes_on: b.or(goes_on, passes), completion: Some(completion) }
-    }
-
-    fn scan(
-        &self,
-        kernel: &Kernel,
-        b: &mut Builder,
-        buffer: ExchangeBuffer,
-        tag: Value,
-        mask: Value,
-    ) -> Warp {
-        let (tags, own) = (buffer.read_row(b, TAGS), b.and(tag, u64::from(!TRUE)));
-        let masks = if self.has_masks { buffer.read_row(b, MASKS) } else { vec![mask; 32] };
-        let mut bits = [b.word(0); 4];
-        for (lane, (posted, their_mask)) in tags.into_iter().zip(masks).enumerate() {
-            let theirs = b.and(posted, u64::from(!TRUE));
-            let (same_tag, same_mask) = (b.eq(theirs, own), b.eq(their_mask, mask));
-            let (is_converged, is_earlier, pauses) = (
-                has_bit(b, theirs, CONVERGED),
-                b.lt_u(theirs, own),
-                b.eq(theirs, u64::from(PAUSING)),
-            );
-            let comes_first = b.and(is_converged, is_earlier);
-            let facts = [
-                b.ne(posted, 0),
-                b.and(same_tag, same_mask),
-                has_bit(b, posted, TRUE),
-                b.or(comes_first, pauses),
-            ];
-            for (bits, fact) in bits.iter_mut().zip(facts) {
-                let bit = b.word(1 << lane);
-                let bit = b.select(fact, bit, 0);
-                *bits = b.or(*bits, bit);
-            }
-        }
-        let existing = existing_lanes(kernel, b);
-        let [live, alike, votes, ahead] = bits.map(|bits| b.and(bits, existing));
-        Warp { live, alike, votes, ahead }
     }
 
     /// Gives whether the thread passes its barrier, and the completion.
@@ -231,7 +187,9 @@ impl Rounds {
             let (ticket, true_votes) =
                 (b.atomic(ATOMIC_WORD, add, arrived, one), b.pop_count(warp.votes));
             b.store(WORD, ticket_address, &[ticket]);
-            b.atomic(ATOMIC_WORD, add, votes, true_votes);
+            if self.has_votes {
+                b.atomic(ATOMIC_WORD, add, votes, true_votes);
+            }
         });
         let lane_or_live = b.or(lane, warp.live);
         let reports_exit = b.eq(lane_or_live, 0);
@@ -263,17 +221,18 @@ impl Rounds {
         let warp_votes = b.get(self.votes);
         let result = b.select(has_arrived, true_votes, warp_votes);
         b.set(self.votes, result);
-        let any_go = b.ne(going, 0);
-        (passes, [b.and(has_arrived, any_go), record, b.add(gone, going)])
+        let (any_go, settles) = (b.ne(going, 0), b.and(has_arrived, is_leader));
+        (passes, [b.and(settles, any_go), record, b.add(gone, going)])
     }
 }
 
-impl Outcome {
+impl Rounds {
     /// The part of a round after threads have run, and met at a barrier again.
-    pub(super) fn settle(&self, b: &mut Builder) {
-        let Some([completed, record, gone]) = self.completion else { return };
+    pub(super) fn settle(&self, b: &mut Builder, outcome: &Outcome) {
+        let Some([completed, record, gone]) = outcome.completion else { return };
         b.when(completed, |b| {
-            for (word, value) in [(LET_GO, gone), (VOTES, b.word(0))] {
+            let votes = self.has_votes.then(|| (VOTES, b.word(0)));
+            for (word, value) in votes.into_iter().chain([(LET_GO, gone)]) {
                 let address = b.add(record, word);
                 b.store(ATOMIC_WORD, address, &[value]);
             }

@@ -13,6 +13,9 @@
 //!                                    }
 //! ```
 //!
+//! While threads only go from one poll to the next, no collective can become complete. Those rounds skip
+//! the test, and cost one barrier.
+//!
 //! A *resumable* kernel also counts its trips round loops. When a thread's fuel is spent, the block
 //! saves its variables and ends, and the next dispatch takes them up again.
 
@@ -29,10 +32,12 @@ use crate::manifest::status::{FLAG_UNFINISHED, SiteKind, WAITING_SITES};
 use crate::passes::optimize::demote_undominated;
 use crate::passes::reports::{report_fault, set_bits, set_flag};
 
-/// The block's flags for a round: some thread is alive, got somewhere, or is out of fuel.
+/// The block's flags for a round: some thread is alive, got somewhere, is out of fuel, or did more than
+/// go from one poll to the next.
 const ALIVE: u64 = 1;
 const PROGRESS: u64 = 2;
 const SPENT: u64 = 4;
+const MOVED: u64 = 8;
 
 /// Trips in one dispatch where the driver sets no cap, and of them the share of one wait on
 /// another block.
@@ -50,6 +55,9 @@ struct Scheduler<'a> {
     /// Whether the last piece changed nothing.
     was_idle: Var,
     fuel: Var,
+    /// The byte of the flags that this round uses.
+    flags: Var,
+
     /// Counts the trips of loops that seldom wait.
     trips: Var,
     /// The block before each cut, and the one after it.
@@ -79,10 +87,10 @@ pub(super) fn schedule(kernel: &Kernel, mut function: Function, waits: &[Wait]) 
         }
     };
     let operands = function.placed().map(|(_, inst)| words(inst.op)).max().unwrap_or(1);
-    let rounds = Rounds::new(&mut function, operands);
+    let rounds = Rounds::new(kernel, &mut function, operands);
     let [piece, site, fuel, was_idle] =
         [Ty::B32, Ty::B32, Ty::B32, Ty::Bool].map(|ty| function.vars.push(ty));
-    let trips = function.add_zeroed_var(Ty::B32);
+    let (trips, flags) = (function.add_zeroed_var(Ty::B32), function.vars.push(Ty::B32));
     let mut scheduler = Scheduler {
         kernel,
         rounds,
@@ -90,6 +98,7 @@ pub(super) fn schedule(kernel: &Kernel, mut function: Function, waits: &[Wait]) 
         site,
         was_idle,
         fuel,
+        flags,
         trips,
         cuts: Vec::new(),
         kinds: Vec::new(),
@@ -196,6 +205,7 @@ impl Scheduler<'_> {
     /// Ends the piece, waiting with this tag, and goes on building in the next.
     fn cut(&mut self, b: &mut Builder, tag: Value, vote: Option<Value>, may_deadlock: bool) {
         let voted = b.or(tag, u64::from(rounds::TRUE));
+        self.rounds.has_votes |= vote.is_some();
         let tag = vote.map_or(tag, |vote| b.select(vote, voted, tag));
         let piece = b.word(self.cuts.len() as u32 + 1);
         b.set(self.rounds.tag, tag);
@@ -234,6 +244,7 @@ impl Scheduler<'_> {
         const PLACES: u32 = 1 << 16;
         self.rounds.has_warp_collectives = true;
         self.rounds.has_masks |= b.as_constant(args[0]) != Some(u32::MAX.into());
+        self.rounds.has_converged |= convergence == Convergence::Converged;
         self.kinds.extend(Some(op).filter(|op| !self.kinds.contains(op)));
         let (place, kind) = (
             PLACES + self.cuts.len() as u32,
@@ -277,7 +288,8 @@ impl Scheduler<'_> {
         let moved = |block| if block == Block::entry() { first_piece } else { block };
         let old_blocks = function.blocks.ids().skip(1);
         let mut b = Builder::resume(function);
-        let [round, dispatch, exit, report, after] = [(); 5].map(|()| b.add_block());
+        let [round, turn, dispatch, exit, report, again, settle, after] =
+            [(); 8].map(|()| b.add_block());
         b.function.redirect_returns(old_blocks, exit);
         for &(before, _) in &self.cuts {
             b.function.blocks[moved(before)].end = Terminator::Jump(report.into());
@@ -289,9 +301,12 @@ impl Scheduler<'_> {
 
         b.switch_to(round);
         let outcome = self.rounds.decide(self.kernel, &mut b);
-        let waits = b.not(outcome.goes_on);
+        b.jump(turn, &[outcome.goes_on]);
+        b.switch_to(turn);
+        let goes_on = b.function.add_param(turn, Ty::Bool);
+        let (waits, tag_before) = (b.not(goes_on), b.get(self.rounds.tag));
         b.set(self.was_idle, waits);
-        b.branch_to(outcome.goes_on, dispatch, report);
+        b.branch_to(goes_on, dispatch, report);
         b.switch_to(dispatch);
         let pieces: Vec<Edge> = std::iter::once(first_piece)
             .chain(self.cuts.iter().map(|cut| cut.1))
@@ -301,9 +316,18 @@ impl Scheduler<'_> {
         b.jump_table(piece, &pieces);
 
         b.switch_to(report);
-        let flags = self.gather_flags(&mut b, 1 + loop_count);
-        outcome.settle(&mut b);
-        let goes_round = b.eq(flags, ALIVE | PROGRESS);
+        let tag = b.get(self.rounds.tag);
+        let [polled, polls] = [tag_before, tag].map(|tag| b.eq(tag, u64::from(rounds::POLLING)));
+        let only_polls = b.and(polled, polls);
+        let is_still = b.or(waits, only_polls);
+        let flags = self.gather_flags(&mut b, is_still, 2 + loop_count);
+        let is_quiet = b.eq(flags, ALIVE | PROGRESS);
+        b.branch_to(is_quiet, again, settle);
+        b.switch_to(again);
+        b.jump(turn, &[polls]);
+        b.switch_to(settle);
+        self.rounds.settle(&mut b, &outcome);
+        let goes_round = b.eq(flags, ALIVE | PROGRESS | MOVED);
         b.branch_to(goes_round, round, after);
         b.switch_to(after);
         self.conclude(&mut b, flags);
@@ -317,19 +341,37 @@ impl Scheduler<'_> {
         b.function
     }
 
-    fn gather_flags(&self, b: &mut Builder, round_weight: u32) -> Value {
+    fn gather_flags(&self, b: &mut Builder, is_still: Value, round_weight: u32) -> Value {
         let (tag, was_idle) = (b.get(self.rounds.tag), b.get(self.was_idle));
         let facts = [
             (b.ne(tag, u64::from(rounds::EXITED)), ALIVE),
             (b.not(was_idle), PROGRESS),
             (self.burn(b, round_weight), SPENT),
+            (b.not(is_still), MOVED),
         ];
-        let (none, address) = (b.word(0), b.word(rounds::FLAGS));
+        let (none, address) = (b.word(0), b.get(self.flags));
         let own = facts.into_iter().fold(none, |flags, (fact, bit)| {
             let with_bit = b.or(flags, bit);
             b.select(fact, with_bit, flags)
         });
-        b.atomic(ATOMIC_WORD, AtomicOp::Combine(Combine::Or), address, own);
+        let thread = self.kernel.thread_index(b);
+        let (own, within) = match self.rounds.subgroup_size {
+            Some(size) => (
+                b.push(Op::Subgroup(SubgroupOp::Reduce(Combine::Or)), Ty::B32, &[own]),
+                b.and(thread, u64::from(size - 1)),
+            ),
+            None => (own, none),
+        };
+        let (reports, is_first) = (b.eq(within, 0), b.eq(thread, 0));
+        b.when(reports, |b| {
+            b.atomic(ATOMIC_WORD, AtomicOp::Combine(Combine::Or), address, own);
+        });
+        // The next word was last read two barriers ago, so it can be cleared now.
+        let after = b.add(address, 4);
+        let is_inside = b.lt_u(after, u64::from(rounds::FLAGS_END));
+        let next = b.select(is_inside, after, 0);
+        b.set(self.flags, next);
+        b.when(is_first, |b| b.store(WORD, next, &[none]));
         b.barrier(Scope::Block);
         b.load(WORD, address)[0]
     }
@@ -356,8 +398,9 @@ impl Scheduler<'_> {
 
     fn start_and_save(&self, b: &mut Builder, round: Block, last: Block) {
         let start = |b: &mut Builder| {
-            let first_piece = b.word(0);
-            b.set(self.piece, first_piece);
+            let first = b.word(0);
+            b.set(self.piece, first);
+            b.set(self.flags, first);
             self.rounds.initialize(self.kernel, b);
             []
         };

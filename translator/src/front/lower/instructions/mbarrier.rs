@@ -115,10 +115,13 @@ fn arrive(l: &mut Lowering, inst: &Inst) {
         count => (count.unwrap_or(one), none),
     };
     // The phase cannot end before this arrival, so it may be read first.
-    let dropped = if inst.has(M::ArriveDrop) { l.shl(arrivals, COUNT_SHIFT) } else { none };
-    let less = l.neg(dropped);
-    let phase =
-        l.atomic(access(Order::Relaxed), AtomicOp::Combine(Combine::Add), barrier.phase, less);
+    let phase = if inst.has(M::ArriveDrop) {
+        let dropped = l.shl(arrivals, COUNT_SHIFT);
+        let less = l.neg(dropped);
+        l.atomic(access(Order::Relaxed), AtomicOp::Combine(Combine::Add), barrier.phase, less)
+    } else {
+        l.load(access(Order::Relaxed), barrier.phase)[0]
+    };
     let (parity, pending) = (l.and(phase, 1), barrier.retire(l, arrivals, bytes));
     let state = l.pack(parity, pending);
     l.define(inst, Type::U64, state);
