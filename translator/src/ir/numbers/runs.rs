@@ -43,7 +43,7 @@ pub(crate) fn floor(routine: Routine, operand: usize) -> u64 {
 }
 
 impl Source {
-    fn read<V: Copy>(self, inputs: &[V], results: &[V]) -> V {
+    pub(crate) fn read<V: Copy>(self, inputs: &[V], results: &[V]) -> V {
         match self {
             Self::Input(index) => inputs[index],
             Self::Step(index) => results[index],

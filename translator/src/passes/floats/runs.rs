@@ -7,18 +7,25 @@ use crate::ir::*;
 
 /// A run's operands stay in registers until its end.
 const MAX_STEPS: usize = 32;
+/// So many like steps are shorter as a loop.
+const LEAST_TRIPS: usize = 4;
 
 /// Gathers the operations of a block into runs. A run ends where anything else needs a result of it.
 struct Gatherer<'a> {
     b: Builder,
     device: &'a Device,
+    /// Whether a loop that is seldom entered is free. Under a cap it spends trips.
+    may_loop: bool,
+
     pending: Vec<(Value, Routine)>,
 }
 
 pub(crate) fn check_in_runs(kernel: &Kernel, function: Function) -> Function {
     let device = &Device::new(kernel.target, kernel.options.math);
     let blocks: Vec<Block> = function.blocks.ids().collect();
-    let mut gatherer = Gatherer { b: Builder::resume(function), device, pending: Vec::new() };
+    let may_loop = kernel.target.faults.loop_cap.is_none();
+    let mut gatherer =
+        Gatherer { b: Builder::resume(function), device, may_loop, pending: Vec::new() };
     blocks.into_iter().for_each(|block| gatherer.gather(block));
     gatherer.b.function
 }
@@ -94,6 +101,7 @@ impl Gatherer<'_> {
         let (attempted, is_right) = run.attempt(b, self.device, &inputs);
         let results = b.fork(is_right, |b, is_right| match is_right {
             true => Values::from_slice(&attempted),
+            false if self.may_loop => redo_in_loops(b, &run, &inputs),
             false => run.evaluate(&inputs, |routine, operands| b.number(routine, operands)).into(),
         });
         for ((value, _), result) in self.pending.drain(..).zip(results) {
@@ -101,4 +109,49 @@ impl Gatherer<'_> {
             b.place(value);
         }
     }
+}
+
+/// The rare path of a run. Steps of one routine that do not depend on each other share one copy of it.
+fn redo_in_loops(b: &mut Builder, run: &Run, inputs: &[Value]) -> Values {
+    let mut depths: Vec<usize> = Vec::new();
+    for (_, sources) in &run.steps {
+        let depth =
+            |source: &Source| if let Source::Step(step) = *source { depths[step] + 1 } else { 0 };
+        depths.push(sources.iter().map(depth).max().unwrap_or(0));
+    }
+    let kind = |&step: &usize| (depths[step], run.steps[step].0);
+    let mut pending: Vec<usize> = (0..run.steps.len()).collect();
+    pending.sort_by_key(|&step| depths[step]);
+    let mut results = Values::from_elem(inputs[0], pending.len());
+    while let Some(first) = pending.first().map(kind) {
+        let steps: Vec<usize> = pending.extract_if(.., |step| kind(step) == first).collect();
+        let operands = |&step: &usize| {
+            run.steps[step].1.iter().map(|source| source.read(inputs, &results)).collect()
+        };
+        let lists: Vec<Values> = steps.iter().map(operands).collect();
+        for (step, result) in steps.into_iter().zip(apply_to_each(b, first.1, &lists)) {
+            results[step] = result;
+        }
+    }
+    results
+}
+
+/// Each trip takes the first list of operands, and shifts the rest up. The results are shifted in
+/// behind the first operands, whose type they have.
+fn apply_to_each(b: &mut Builder, routine: Routine, lists: &[Values]) -> Vec<Value> {
+    if lists.len() < LEAST_TRIPS {
+        return lists.iter().map(|operands| b.number(routine, operands)).collect();
+    }
+    let width = lists[0].len();
+    let last = b.count_to(
+        lists.len() as u32,
+        &lists.iter().flatten().copied().collect::<Vec<_>>(),
+        |b, _, all| {
+            let mut next = all.to_vec();
+            next[0] = b.number(routine, &all[..width]);
+            next.rotate_left(width);
+            next
+        },
+    );
+    last.into_iter().step_by(width).collect()
 }
