@@ -3,7 +3,7 @@
 mod work;
 
 use std::process::{Command, ExitCode};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use ptx2spv_runner::{Context, Device, DeviceOptions, Launch, MathMode, Module, Options};
@@ -53,7 +53,13 @@ fn compile_twin(name: &str) -> Outcome<Vec<u32>> {
 /// The times of one round, and its result.
 type Round = (Vec<Duration>, Vec<u32>);
 
-fn run_kernel(context: &Context, module: &Module, name: &str, work: &Work) -> Outcome<Round> {
+/// Also gives the wall time of the round's first launch.
+fn run_kernel(
+    context: &Context,
+    module: &Module,
+    name: &str,
+    work: &Work,
+) -> Outcome<(Round, Duration)> {
     let mut launch = Launch::new(name, [work.blocks as u32, 1, 1], [BLOCK as u32, 1, 1]);
     let zeros = vec![0; work.expected.len()];
     let mut buffers = Vec::new();
@@ -62,12 +68,14 @@ fn run_kernel(context: &Context, module: &Module, name: &str, work: &Work) -> Ou
         launch = launch.arg(&buffer);
         buffers.push((buffer, words));
     }
-    let (launch, mut times) = (launch.arg(work.number as u32), Vec::new());
+    let (launch, mut times, mut first) = (launch.arg(work.number as u32), Vec::new(), None);
     for _ in 0..RUNS_IN_A_ROUND {
         buffers.iter().try_for_each(|(buffer, words)| buffer.write(0, words))?;
+        let start = Instant::now();
         times.push(module.launch(&launch)?.time);
+        first.get_or_insert(start.elapsed());
     }
-    Ok((times, buffers[work.inputs.len()].0.read()?))
+    Ok(((times, buffers[work.inputs.len()].0.read()?), first.unwrap_or_default()))
 }
 
 fn run_twin(context: &Context, twin: &[u32], work: &Work) -> Outcome<Round> {
@@ -78,14 +86,17 @@ fn run_twin(context: &Context, twin: &[u32], work: &Work) -> Outcome<Round> {
     Ok((times, buffers.swap_remove(work.inputs.len())))
 }
 
-/// The shortest milliseconds of the kernel, and of its twin.
-fn measure(context: &Context, name: &str, work: &Work, rounds: u32) -> Outcome<[f64; 2]> {
+/// The shortest milliseconds of the kernel and of its twin, and those of the kernel's first launch, which
+/// translates it and has the driver compile it.
+fn measure(context: &Context, name: &str, work: &Work, rounds: u32) -> Outcome<[f64; 3]> {
     let module = context.load_ptx(include_str!("../kernels/kernels.ptx"))?;
-    let (twin, mut shortest) = (compile_twin(name)?, [Duration::MAX; 2]);
+    let (twin, mut shortest, mut first) = (compile_twin(name)?, [Duration::MAX; 2], None);
     for _ in 0..rounds {
-        let sides = [run_kernel(context, &module, name, work)?, run_twin(context, &twin, work)?];
+        let (round, wall_time) = run_kernel(context, &module, name, work)?;
+        first.get_or_insert(wall_time);
+        let sides = [round, run_twin(context, &twin, work)?];
         for (side, (times, result)) in sides.into_iter().enumerate() {
-            if result != work.expected {
+            if !work.accepts(&result) {
                 return Err(
                     format!("{name}: the {}'s result is wrong", ["kernel", "twin"][side]).into()
                 );
@@ -93,7 +104,7 @@ fn measure(context: &Context, name: &str, work: &Work, rounds: u32) -> Outcome<[
             shortest[side] = times.into_iter().fold(shortest[side], Duration::min);
         }
     }
-    Ok(shortest.map(|time| 1e3 * time.as_secs_f64()))
+    Ok([shortest[0], shortest[1], first.unwrap_or_default()].map(|time| 1e3 * time.as_secs_f64()))
 }
 
 fn run(flags: Flags) -> Outcome<()> {
@@ -102,14 +113,17 @@ fn run(flags: Flags) -> Outcome<()> {
     options.math = if flags.fast_math { MathMode::Fast } else { MathMode::Exact };
     let device = Device::open(&choice)?;
     println!("{}, {}", device.info().name, device.info().driver);
-    println!("{:<12}{:>12}{:>12}{:>8}", "benchmark", "kernel ms", "twin ms", "ratio");
+    println!(
+        "{:<12}{:>12}{:>12}{:>8}{:>18}",
+        "benchmark", "kernel ms", "twin ms", "ratio", "first launch ms"
+    );
     let mut logarithms = Vec::new();
     for (name, make) in ALL {
         if flags.names.is_empty() || flags.names.iter().any(|wanted| wanted == name) {
             let work = make(&mut fastrand::Rng::with_seed(1));
-            let [kernel, twin] =
+            let [kernel, twin, first] =
                 measure(&device.context_with(&options, None)?, name, &work, flags.rounds)?;
-            println!("{name:<12}{kernel:>12.2}{twin:>12.2}{:>8.2}", kernel / twin);
+            println!("{name:<12}{kernel:>12.2}{twin:>12.2}{:>8.2}{first:>18.0}", kernel / twin);
             logarithms.push((kernel / twin).ln());
         }
     }

@@ -13,23 +13,36 @@ pub struct Work {
     pub number: usize,
     pub blocks: usize,
     pub expected: Vec<u32>,
+    /// How far a word of the result may be from the expected one: of floats, in last places.
+    pub tolerance: u32,
 }
 
 pub type Make = fn(&mut Rng) -> Work;
 
-pub const ALL: [(&str, Make); 6] = [
+pub const ALL: [(&str, Make); 9] = [
     ("blend", blend),
     ("transpose", transpose),
     ("filter", filter),
     ("search", search),
     ("scan", scan),
     ("row_max", row_max),
+    ("warp_scan", scan),
+    ("layer_norm", layer_norm),
+    ("matmul", matmul),
 ];
 
 impl Work {
     /// With a thread for each word of the result.
     fn new(inputs: Vec<Vec<u32>>, number: usize, expected: Vec<u32>) -> Self {
-        Self { inputs, number, blocks: expected.len() / BLOCK, expected }
+        Self { inputs, number, blocks: expected.len() / BLOCK, expected, tolerance: 0 }
+    }
+
+    pub fn accepts(&self, result: &[u32]) -> bool {
+        result.len() == self.expected.len()
+            && result
+                .iter()
+                .zip(&self.expected)
+                .all(|(got, &wanted)| got.abs_diff(wanted) <= self.tolerance)
     }
 }
 
@@ -89,5 +102,39 @@ fn row_max(rng: &mut Rng) -> Work {
     let (rows, width) = (2048, 2000);
     let values = words(rng, rows * width);
     let expected = values.chunks(width).filter_map(|row| row.iter().copied().max()).collect();
-    Work { inputs: vec![values], number: width, blocks: rows, expected }
+    Work { blocks: rows, ..Work::new(vec![values], width, expected) }
+}
+
+fn layer_norm(rng: &mut Rng) -> Work {
+    let values: Vec<f32> = (0..1 << 19).map(|_| f32::from(rng.u8(..16))).collect();
+    let normalized = |row: &[f32]| -> Vec<u32> {
+        let (width, sum) = (BLOCK as f32, row.iter().sum::<f32>());
+        let squares: f32 = row.iter().map(|x| x * x).sum();
+        row.iter()
+            .map(|x| ((width * x - sum) / (width * squares - sum * sum).sqrt()).to_bits())
+            .collect()
+    };
+    let expected = values.chunks(BLOCK).flat_map(normalized).collect();
+    // Vulkan rounds neither a quotient nor a root correctly.
+    Work {
+        tolerance: 8,
+        ..Work::new(vec![values.into_iter().map(f32::to_bits).collect()], BLOCK, expected)
+    }
+}
+
+fn matmul(rng: &mut Rng) -> Work {
+    let side = 512;
+    let [a, b] = [(); 2].map(|()| words(rng, side * side / 4));
+    let [rows, columns] = [&a, &b].map(|words| {
+        words.iter().flat_map(|word| word.to_le_bytes()).map(u32::from).collect::<Vec<_>>()
+    });
+    let element = |at: usize| {
+        let (row, column) = (&rows[at / side * side..][..side], &columns[at % side * side..]);
+        row.iter().zip(column).map(|(x, y)| x * y).sum()
+    };
+    // A thread makes 32 elements.
+    Work {
+        blocks: side * side / 32 / BLOCK,
+        ..Work::new(vec![a, b], side, (0..side * side).map(element).collect())
+    }
 }
