@@ -172,6 +172,17 @@ impl Function {
         (inst.op, inst.args) = (Op::Scalar(Scalar::Or), Values::from_slice(&[original, original]));
     }
 
+    /// Makes the parts of these operations copies of the values that are given for them.
+    pub(crate) fn replace_parts(&mut self, results: &FxHashMap<Value, Values>) {
+        for value in self.insts.ids() {
+            if let Op::Part(part) = self[value].op
+                && let Some(results) = results.get(&self[value].args[0])
+            {
+                self.make_copy(value, results[usize::from(part)]);
+            }
+        }
+    }
+
     pub(crate) fn add_block(&mut self) -> Block {
         self.blocks.push(BlockData::default())
     }

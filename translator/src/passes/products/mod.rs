@@ -71,13 +71,7 @@ pub(crate) fn expand_products(kernel: &Kernel, function: Function) -> (Function,
     };
     blocks.into_iter().for_each(|block| gatherer.gather(block));
     let mut function = gatherer.b.function;
-    for value in function.insts.ids() {
-        if let Op::Part(part) = function[value].op
-            && let Some(results) = gatherer.results.get(&function[value].args[0])
-        {
-            function.make_copy(value, results[usize::from(part)]);
-        }
-    }
+    function.replace_parts(&gatherer.results);
     (simplify(function), gatherer.fragment_bytes)
 }
 

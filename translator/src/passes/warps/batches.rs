@@ -2,7 +2,9 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Collective, Function, Op, Scope, Space, Ty, Value, WarpOp};
+use crate::ir::{
+    BarrierKind, Collective, Convergence, Function, Op, Order, Scope, Space, Ty, Value, WarpOp,
+};
 
 /// What an exchange posts and reads.
 pub(super) struct Exchange<'a> {
@@ -93,6 +95,47 @@ pub(super) fn blocks_of_collectives(function: &Function) -> FxHashMap<Value, usi
         .enumerate()
         .flat_map(|(number, (_, block))| block.insts.iter().map(move |&value| (value, number)));
     insts.filter(|&(value, _)| matches!(function[value].op, Op::Predicated(_))).collect()
+}
+
+/// Removes each aligned warp sync that orders nothing: on one side of it there is no access before the
+/// next barrier or sync, or on both sides there are only loads.
+pub(super) fn drop_idle_syncs(function: &mut Function) {
+    #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+    enum Between {
+        Nothing,
+        Loads,
+        Anything,
+    }
+    const SYNC: Op = Op::Collective(Collective::Warp(WarpOp::Sync, Convergence::Aligned));
+    for block in function.blocks.ids() {
+        // Each sync or barrier, with what stands between it and the one before.
+        let (mut stops, mut between) = (Vec::new(), Between::Anything);
+        for &value in &function[block].insts {
+            match function[value].op {
+                SYNC | Op::Collective(Collective::Barrier(BarrierKind::Sync)) => {
+                    stops.push((value, std::mem::replace(&mut between, Between::Nothing)));
+                }
+                op if op.is_pure() || Exchange::of(op, &function[value].args).is_some() => {}
+                Op::Load(access) if access.order == Order::Weak => {
+                    between = between.max(Between::Loads)
+                }
+                _ => between = Between::Anything,
+            }
+        }
+        let afters = stops.iter().skip(1).map(|stop| stop.1).chain([Between::Anything]);
+        let (mut idle, mut before) = (FxHashSet::default(), Between::Nothing);
+        for (&(value, since_last), after) in stops.iter().zip(afters) {
+            before = before.max(since_last);
+            let orders =
+                before.min(after) > Between::Nothing && before.max(after) == Between::Anything;
+            if function[value].op == SYNC && !orders {
+                idle.insert(value);
+            } else {
+                before = Between::Nothing;
+            }
+        }
+        function.blocks[block].insts.retain(|value| !idle.contains(value));
+    }
 }
 
 /// Removes each of the `optional` barriers that has another beside it, with none of the kernel's

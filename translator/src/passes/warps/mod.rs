@@ -14,6 +14,7 @@ mod batches;
 mod direct;
 mod exchange_buffer;
 mod predicated;
+mod recompute;
 mod rounds;
 mod saved;
 mod scheduled;
@@ -55,7 +56,8 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
     if !has_collectives && !kernel.shape.resumable && !may_wait() {
         return unchanged(function);
     }
-    let function = make_reducible(function);
+    let mut function = make_reducible(function);
+    batches::drop_idle_syncs(&mut function);
     let waits = waits::find_waits(&function);
     let special_barrier = || {
         function
@@ -73,9 +75,13 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
         forced_by = conflicts::find_conflict(&analysed.tree, &analysed.uniformity)
             .or_else(|| early_exits::find_late_exit(kernel, &analysed.tree, &analysed.uniformity));
         if forced_by.is_none() {
-            return match shuffles::shorten_shuffles(kernel, &function) {
-                Some(shortened) => {
-                    run_in_order(kernel, Analysed::new(kernel, shortened.clone()), shortened)
+            let recomputed =
+                recompute::recompute_exchanges(kernel, &function, &analysed.uniformity);
+            let shortened =
+                shuffles::shorten_shuffles(kernel, recomputed.as_ref().unwrap_or(&function));
+            return match shortened.or(recomputed) {
+                Some(changed) => {
+                    run_in_order(kernel, Analysed::new(kernel, changed.clone()), changed)
                 }
                 None => run_in_order(kernel, analysed, function),
             };

@@ -76,8 +76,10 @@ pub(super) fn load(l: &mut Lowering, inst: &Inst) {
         (&[group][..], member)
     };
     let addresses = addresses(l, inst, &inst.operands[1], rows, word);
+    l.sync_aligned();
     let mut registers: Values =
         addresses.into_iter().map(|address| l.load(WORD, address)[0]).collect();
+    l.sync_aligned();
     if inst.has(M::Trans) {
         registers = registers.chunks(2).map(|pair| join_halves(l, [pair[0], pair[1]])).collect();
     }
@@ -91,9 +93,9 @@ pub(super) fn store(l: &mut Lowering, inst: &Inst) {
         registers = transposed(l, &registers);
     }
     let (group, member) = l.group_and_member();
-    for (address, register) in
-        addresses(l, inst, &inst.operands[0], &[group], member).into_iter().zip(registers)
-    {
+    let addresses = addresses(l, inst, &inst.operands[0], &[group], member);
+    l.sync_aligned();
+    for (address, register) in addresses.into_iter().zip(registers) {
         l.store(WORD, address, &[register]);
     }
     l.sync_aligned();
