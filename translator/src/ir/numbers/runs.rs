@@ -1,7 +1,8 @@
 //! One check for a run of operations, on a device whose only flaw in them is to flush denormals.
 //!
-//! Such an operation meets no denormal if each operand is zero or has a *floor* under its size. So
-//! the run is computed by the device's own operations, and again by the routines if one is below it.
+//! Such an operation meets no denormal if each operand is zero or has a *floor* under its size, and
+//! no divisor is over the reciprocal of its floor. So the run is computed by the device's own
+//! operations, and again by the routines if an operand is outside those bounds.
 
 use std::collections::BTreeMap;
 
@@ -28,18 +29,39 @@ pub(crate) fn native_for(routine: Routine, device: &Device) -> Option<Native> {
     else {
         return None;
     };
-    // A quotient can be denormal however large its operands are.
+    // A root's own way round denormals has no branch to share.
     let calculation = Calculation { device: *device, op, format, rounding, flushed: false };
-    calculation.native_but_for_denormals().filter(|_| op != Arithmetic::Div)
+    calculation.native_but_for_denormals().filter(|_| op != Arithmetic::Sqrt)
 }
 
 /// The least size of an operand that makes its term a whole multiple of the least normal number.
 pub(crate) fn floor(routine: Routine, operand: usize) -> u64 {
     let (format, least_normal) = (routine.format, 1 - routine.format.bias());
     let is_factor = operand < 2
-        && matches!(routine.operation, Operation::Arithmetic(Arithmetic::Mul | Arithmetic::Fma));
+        && !matches!(routine.operation, Operation::Arithmetic(Arithmetic::Add | Arithmetic::Sub));
     let last_place = if is_factor { least_normal / 2 } else { least_normal };
     format.power_of_two(last_place + format.mantissa_bits() as i32)
+}
+
+pub(crate) fn is_division(routine: Routine) -> bool {
+    routine.operation == Operation::Arithmetic(Arithmetic::Div)
+}
+
+/// The operands of a multiply-add that has the same result as a sum, difference or product.
+pub(crate) fn as_multiply_add<B: Build>(
+    b: &mut B,
+    routine: Routine,
+    operands: &[B::Value],
+) -> [B::Value; 3] {
+    let (one, sign) = (routine.format.power_of_two(0), routine.format.sign_bit());
+    let mut constant = |bits| b.constant(routine.format.ty(), bits);
+    match (routine.operation, operands) {
+        (_, &[x, y, z]) => [x, y, z],
+        (Operation::Arithmetic(Arithmetic::Add), &[x, y]) => [x, constant(one), y],
+        (Operation::Arithmetic(Arithmetic::Sub), &[x, y]) => [y, constant(sign | one), x],
+        // Only -0 leaves every product as it is.
+        _ => [operands[0], operands[1], constant(sign)],
+    }
 }
 
 impl Source {
@@ -94,6 +116,12 @@ impl Run {
         let is_right = least.into_iter().fold(b.boolean(true), |others, (floor, least)| {
             let is_above = b.ge_u(least, floor - 1);
             b.and(is_above, others)
+        });
+        let divisions = self.steps.iter().filter(|(routine, _)| is_division(*routine));
+        let is_right = divisions.fold(is_right, |others, (routine, sources)| {
+            let magnitude = format.magnitude(b, sources[1].read(inputs, &results));
+            let is_below = b.le_u(magnitude, 2 * format.power_of_two(0) - floor(*routine, 1));
+            b.and(is_below, others)
         });
         (results, is_right)
     }

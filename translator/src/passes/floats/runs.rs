@@ -1,14 +1,14 @@
 //! Gathers float operations into runs that share one check for denormals.
 
 use crate::front::Kernel;
-use crate::ir::numbers::runs::{Run, Source, floor, native_for};
-use crate::ir::numbers::{Device, Routine};
+use crate::ir::numbers::runs::{Run, Source, as_multiply_add, floor, is_division, native_for};
+use crate::ir::numbers::{Arithmetic, Device, Routine};
 use crate::ir::*;
 
 /// A run's operands stay in registers until its end.
 const MAX_STEPS: usize = 32;
-/// So many like steps are shorter as a loop.
-const LEAST_TRIPS: usize = 4;
+/// So many steps are shorter as a loop.
+const LEAST_TRIPS: usize = 3;
 
 /// Gathers the operations of a block into runs. A run ends where anything else needs a result of it.
 struct Gatherer<'a> {
@@ -101,7 +101,9 @@ impl Gatherer<'_> {
         let (attempted, is_right) = run.attempt(b, self.device, &inputs);
         let results = b.fork(is_right, |b, is_right| match is_right {
             true => Values::from_slice(&attempted),
-            false if self.may_loop => redo_in_loops(b, &run, &inputs),
+            false if self.may_loop && run.steps.len() >= LEAST_TRIPS => {
+                redo_in_loop(b, &run, &inputs, &attempted)
+            }
             false => run.evaluate(&inputs, |routine, operands| b.number(routine, operands)).into(),
         });
         for ((value, _), result) in self.pending.drain(..).zip(results) {
@@ -111,47 +113,55 @@ impl Gatherer<'_> {
     }
 }
 
-/// The rare path of a run. Steps of one routine that do not depend on each other share one copy of it.
-fn redo_in_loops(b: &mut Builder, run: &Run, inputs: &[Value]) -> Values {
-    let mut depths: Vec<usize> = Vec::new();
-    for (_, sources) in &run.steps {
-        let depth =
-            |source: &Source| if let Source::Step(step) = *source { depths[step] + 1 } else { 0 };
-        depths.push(sources.iter().map(depth).max().unwrap_or(0));
-    }
-    let kind = |&step: &usize| (depths[step], run.steps[step].0);
-    let mut pending: Vec<usize> = (0..run.steps.len()).collect();
-    pending.sort_by_key(|&step| depths[step]);
-    let mut results = Values::from_elem(inputs[0], pending.len());
-    while let Some(first) = pending.first().map(kind) {
-        let steps: Vec<usize> = pending.extract_if(.., |step| kind(step) == first).collect();
-        let operands = |&step: &usize| {
-            run.steps[step].1.iter().map(|source| source.read(inputs, &results)).collect()
+/// The rare path of a run, which is built to be short, not quick: one copy of a routine, in a loop whose
+/// every trip picks the operands of one step and mends its result.
+fn redo_in_loop(b: &mut Builder, run: &Run, inputs: &[Value], attempted: &[Value]) -> Values {
+    let (first, count) = (run.steps[0].0, run.steps.len());
+    let is_alike = run.steps.iter().all(|step| step.0 == first);
+    // The last result also goes round by itself, so that a chain need not keep every link.
+    let initial = [attempted, &attempted[..1]].concat();
+    let last = b.count_to(count as u32, &initial, |b, trip, results| {
+        let lists: Vec<Values> = (run.steps.iter().enumerate())
+            .map(|(step, (routine, sources))| {
+                let read = |source: &Source| match *source {
+                    Source::Step(before) if before + 1 == step => results[count],
+                    source => source.read(inputs, results),
+                };
+                let operands: Values = sources.iter().map(read).collect();
+                if is_alike { operands } else { as_multiply_add(b, *routine, &operands)[..].into() }
+            })
+            .collect();
+        let operands: Values = (0..lists[0].len())
+            .map(|at| pick(b, trip, lists.iter().map(|list| list[at])))
+            .collect();
+        let result = if is_alike {
+            b.number(first, &operands)
+        } else {
+            let [quotient, sum] =
+                [(Arithmetic::Div, 2), (Arithmetic::Fma, 3)].map(|(op, width)| {
+                    b.number(Routine::arithmetic(op, first.format), &operands[..width])
+                });
+            pick(
+                b,
+                trip,
+                run.steps.iter().map(|step| if is_division(step.0) { quotient } else { sum }),
+            )
         };
-        let lists: Vec<Values> = steps.iter().map(operands).collect();
-        for (step, result) in steps.into_iter().zip(apply_to_each(b, first.1, &lists)) {
-            results[step] = result;
-        }
-    }
-    results
+        let mend = |(step, &old): (u64, &Value)| {
+            let is_now = b.eq(trip, step);
+            b.select(is_now, result, old)
+        };
+        (0..).zip(&results[..count]).map(mend).chain([result]).collect()
+    });
+    last[..count].into()
 }
 
-/// Each trip takes the first list of operands, and shifts the rest up. The results are shifted in
-/// behind the first operands, whose type they have.
-fn apply_to_each(b: &mut Builder, routine: Routine, lists: &[Values]) -> Vec<Value> {
-    if lists.len() < LEAST_TRIPS {
-        return lists.iter().map(|operands| b.number(routine, operands)).collect();
-    }
-    let width = lists[0].len();
-    let last = b.count_to(
-        lists.len() as u32,
-        &lists.iter().flatten().copied().collect::<Vec<_>>(),
-        |b, _, all| {
-            let mut next = all.to_vec();
-            next[0] = b.number(routine, &all[..width]);
-            next.rotate_left(width);
-            next
-        },
-    );
-    last.into_iter().step_by(width).collect()
+/// The value for this trip. Equal neighbours share one test.
+fn pick(b: &mut Builder, trip: Value, values: impl Iterator<Item = Value>) -> Value {
+    let mut changes: Vec<(u64, Value)> = (0..).zip(values).collect();
+    changes.dedup_by_key(|change| change.1);
+    changes[1..].iter().fold(changes[0].1, |earlier, &(start, value)| {
+        let is_earlier = b.lt_u(trip, start);
+        b.select(is_earlier, earlier, value)
+    })
 }

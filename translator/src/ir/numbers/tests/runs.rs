@@ -40,7 +40,7 @@ fn check_pair(first: Form, second: Form, batch: &Batch) -> f64 {
 
 #[test]
 fn a_run_that_passes_its_check_is_right() {
-    let ops = [Op::Add, Op::Sub, Op::Mul, Op::Fma, Op::Sqrt];
+    let ops = [Op::Add, Op::Sub, Op::Mul, Op::Fma, Op::Div];
     for float in [float_oracle::F32, float_oracle::F64] {
         let forms = ops.map(|op| Form { op, float, mode: Mode::Rn, ftz: false });
         for (first, second) in forms.iter().flat_map(|&first| forms.map(|second| (first, second))) {
