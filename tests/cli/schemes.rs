@@ -41,12 +41,19 @@ fn threads_that_wait_at_different_places_are_scheduled() {
         ("bar.arrive 1, 64;", "bar.sync 2, 64;"),
         (
             "wait: ld.volatile.shared.u32 %word, [flag];",
-            "setp.eq.u32 %again, %word, 0; @%again bra wait;",
+            "setp.eq.u32 %again, %word, %thread; @%again bra wait;",
         ),
     ] {
         let (kind, forced_by) = scheme(&format!("bar.sync 0;\n{line} {rest}"));
         assert_eq!((kind, forced_by), ("scheduled".into(), Some(format!("{line} {rest}"))));
     }
+}
+
+#[test]
+fn a_wait_that_the_whole_block_leaves_together_is_direct() {
+    let wait = "wait: ld.volatile.shared.u32 %word, [flag]; setp.eq.u32 %again, %word, 0; @%again bra wait;";
+    assert_eq!(scheme(wait).0, "direct");
+    assert_eq!(scheme(&format!("@%low bra over;\n{wait}\nover:")).0, "scheduled");
 }
 
 #[test]

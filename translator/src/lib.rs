@@ -40,6 +40,6 @@ pub use error::{Error, ErrorKind, Location, Problem, Severity, Warning};
 pub use front::container::{extract, kernel_names, link_groups};
 pub use manifest::Manifest;
 pub use module::Module;
-pub use options::{MathMode, MemoryMode, Options, Shape};
+pub use options::{MathMode, MemoryMode, Options, Packing, Shape};
 pub use source::Source;
 pub use target::{Arithmetic, DriverFaults, Feature, FloatBehaviour, Target};

@@ -70,4 +70,28 @@ pub struct Shape {
     /// Takes the memory for `malloc` from a hidden input. Otherwise it is one more variable.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub gives_malloc_heap: bool,
+    /// Whether an invocation may run several threads. It needs a known [`block`](Self::block).
+    #[serde(skip_serializing_if = "Packing::is_never")]
+    pub packing: Packing,
+}
+
+/// When a warp is packed into one subgroup of fewer than 32 lanes. Its shuffles then need no barrier,
+/// but the code is copied for each thread of an invocation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Packing {
+    /// One invocation runs one thread.
+    #[default]
+    Never,
+    /// If that saves barriers, and the copies are quick to compile.
+    IfCheap,
+    /// Whenever the kernel and the device allow it.
+    Always,
+}
+
+impl Packing {
+    fn is_never(&self) -> bool {
+        *self == Self::Never
+    }
 }

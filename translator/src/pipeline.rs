@@ -65,7 +65,9 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
     let (f, collectives) = warps::expand_collectives(k, f);
     let f = leaves!(k, Synchronized, f, "expand_collectives");
     let f = leaves!(k, Synchronized, rolling::roll_loops(f));
-    let (f, layout) = memory::place_memory(k, [collectives.exchange_bytes, fragment_bytes], &f)?;
+    let hidden =
+        memory::HiddenMemory { exchange_bytes: collectives.exchange_bytes, fragment_bytes };
+    let (f, layout) = memory::place_memory(k, hidden, &f)?;
     let f = leaves!(k, Placed, tidy(f), "place_memory");
 
     let f = leaves!(k, Placed, floats::canonicalize_nans(k, f));

@@ -24,6 +24,9 @@ pub struct Target {
     /// Lanes in a subgroup, if pipelines can be given full subgroups of this size, with ballots,
     /// shuffles and arithmetic.
     pub subgroup_size: Option<u32>,
+    /// A subgroup is one stream of instructions under a mask, so its lanes meet again after each branch.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lockstep: bool,
     /// What the device's own float operations can be trusted with.
     pub arithmetic: Arithmetic,
     /// The types that samplers filter with weights of 8 bits or more, integers as normalized.
@@ -54,6 +57,7 @@ impl Default for Target {
             max_shared_bytes: 16 << 10,
             max_storage_buffers: 16,
             subgroup_size: None,
+            lockstep: false,
             arithmetic: Arithmetic::default(),
             filtered_types: BTreeSet::new(),
             faults: DriverFaults::default(),
@@ -125,6 +129,9 @@ pub struct Arithmetic {
     pub f64: FloatBehaviour,
     /// Conversions between f16 and f32 keep denormals, and round to nearest even.
     pub exact_f16_conversions: bool,
+    /// The driver converts f32 to f16 by a long routine, so a short one of ours is used.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub slow_f16_narrowing: bool,
 }
 
 /// What a device's own operations do at one width.

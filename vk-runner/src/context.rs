@@ -124,9 +124,11 @@ fn common(device: &Target, ceiling: &Target) -> Target {
     both.max_shared_bytes = device.max_shared_bytes.min(ceiling.max_shared_bytes);
     both.max_storage_buffers = device.max_storage_buffers.min(ceiling.max_storage_buffers);
     both.subgroup_size = device.subgroup_size.filter(|&size| Some(size) == ceiling.subgroup_size);
+    both.lockstep = device.lockstep && ceiling.lockstep;
     lower(&mut both.arithmetic.f32, ceiling.arithmetic.f32);
     lower(&mut both.arithmetic.f64, ceiling.arithmetic.f64);
     both.arithmetic.exact_f16_conversions &= ceiling.arithmetic.exact_f16_conversions;
+    both.arithmetic.slow_f16_narrowing |= ceiling.arithmetic.slow_f16_narrowing;
     both.faults.loop_cap = device.faults.loop_cap.into_iter().chain(ceiling.faults.loop_cap).min();
     both.faults.fence_is_barrier |= ceiling.faults.fence_is_barrier;
     both.faults.folds_float_zero |= ceiling.faults.folds_float_zero;

@@ -41,7 +41,7 @@ mod status;
 mod vulkan;
 
 pub use ptx2spv_translator as translator;
-pub use ptx2spv_translator::{MathMode, MemoryMode, Options, Source, Target};
+pub use ptx2spv_translator::{MathMode, MemoryMode, Options, Packing, Source, Target};
 
 pub use crate::buffer::Buffer;
 pub use crate::context::Context;

@@ -9,6 +9,7 @@ mod collectives;
 mod graph;
 mod host;
 mod memory;
+mod programs;
 mod structured;
 mod writer;
 
@@ -20,6 +21,7 @@ use fastrand::Rng;
 
 use crate::code::{Action, Class, Level, REGISTERS, Reg, Step};
 use crate::graph::Style;
+pub use crate::programs::Program;
 use crate::structured::Structured;
 use crate::writer::{AREA_BYTES, FORCING_LINE, PASSED, Writer};
 
@@ -54,6 +56,8 @@ pub enum Forcing {
     Exit,
     /// A barrier whose number is not a constant.
     NamedBarrier,
+    /// An arrival at a barrier that never completes. Warps that stay together are then scheduled whole.
+    Arrival,
     /// A wait for another block, which is over at once. It makes a kernel resumable.
     Wait,
 }
@@ -64,6 +68,7 @@ impl Forcing {
             Forcing::Nothing => "",
             Forcing::Exit => "ld.global.u32 %r12, [%a0+36]; setp.eq.u32 %p6, %r12, 0; @%p6 exit;",
             Forcing::NamedBarrier => "and.b32 %r12, %r0, 1; bar.sync %r12;",
+            Forcing::Arrival => "barrier.arrive 15, 1024;",
             Forcing::Wait => {
                 "wait: ld.volatile.global.u32 %r12, [%a0+36]; setp.eq.u32 %p6, %r12, 0; @%p6 bra wait;"
             }

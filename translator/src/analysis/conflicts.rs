@@ -31,8 +31,13 @@ enum Place {
 /// The next place, and the position of a collective at or after it.
 type Next = Option<(Place, u32)>;
 
-/// The position of a collective that threads may reach while others wait for them elsewhere.
-pub(crate) fn find_conflict(tree: &Structured, uniformity: &Uniformities) -> Option<u32> {
+/// The position of a collective that threads may reach while others wait for them elsewhere. Only the
+/// threads of one group of `walkers` count.
+pub(crate) fn find_conflict(
+    tree: &Structured,
+    uniformity: &Uniformities,
+    walkers: Uniformity,
+) -> Option<u32> {
     let function = &tree.function;
     let cfg = Cfg::new(function);
     let mut survey =
@@ -49,7 +54,7 @@ pub(crate) fn find_conflict(tree: &Structured, uniformity: &Uniformities) -> Opt
         _ => false,
     };
     survey
-        .conflict(Uniformity::Block, is_barrier, |_| false)
+        .conflict(walkers, is_barrier, |_| false)
         .or_else(|| survey.conflict(Uniformity::Warp, may_be_apart, is_barrier))
 }
 

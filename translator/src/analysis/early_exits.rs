@@ -33,16 +33,18 @@ fn is_barrier(op: Op) -> bool {
 }
 
 /// The position of a barrier that the walk would pass before the threads that miss it have finished. Needs a
-/// kernel without conflicts.
+/// kernel without conflicts among each group of `walkers`.
 pub(crate) fn find_late_exit(
     kernel: &Kernel,
     tree: &Structured,
     uniformity: &Uniformities,
+    walkers: Uniformity,
 ) -> Option<u32> {
     let function = &tree.function;
     let mut walk = Walk {
         function,
         uniformity,
+        walkers,
         times: function.insts.table(0),
         now: 0,
         divergences: Vec::new(),
@@ -68,6 +70,7 @@ pub(crate) fn find_late_exit(
 struct Walk<'a> {
     function: &'a Function,
     uniformity: &'a Uniformities,
+    walkers: Uniformity,
     times: IdMap<Value, u32>,
     now: u32,
     /// The blocks at whose branch some threads may leave while others wait.
@@ -85,7 +88,7 @@ impl Walk<'_> {
                     self.times[*value] = self.now;
                 }
                 Node::If { condition, arms, origin } => {
-                    let diverges = apart || self.uniformity[*condition] > Uniformity::Block;
+                    let diverges = apart || self.uniformity[*condition] > self.walkers;
                     self.divergences.extend(origin.filter(|_| diverges));
                     let mut ways =
                         arms.each_ref().map(|arm| (holds_barrier(self.function, arm), arm));
@@ -94,7 +97,7 @@ impl Walk<'_> {
                 }
                 Node::Loop(body) => {
                     let diverges =
-                        apart || break_uniformity(body, self.uniformity) > Some(Uniformity::Block);
+                        apart || break_uniformity(body, self.uniformity) > Some(self.walkers);
                     self.visit(body, diverges && !holds_barrier(self.function, body));
                 }
                 Node::Break => {}

@@ -110,6 +110,11 @@ impl<'a> LaneValues<'a> {
         Self { function, threads, known: FxHashMap::default() }
     }
 
+    /// The value in each thread.
+    pub(crate) fn table(&mut self, value: Value) -> Option<Rc<[u64]>> {
+        self.evaluate(value, MAX_DEPTH)
+    }
+
     fn evaluate(&mut self, value: Value, depth: u32) -> Option<Rc<[u64]>> {
         if let Some(known) = self.known.get(&value) {
             return known.clone();

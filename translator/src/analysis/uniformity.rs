@@ -45,6 +45,27 @@ pub(crate) fn break_uniformity(nodes: &[Node], uniformity: &Uniformities) -> Opt
     nodes.iter().filter_map(of_node).max()
 }
 
+/// For each instruction, the largest group of threads that is sure to reach it together.
+pub(crate) fn find_reach(tree: &Structured, uniformity: &Uniformities) -> Uniformities {
+    let mut reach = tree.function.insts.table(Uniformity::Block);
+    let mut pending = vec![(&tree.body, Uniformity::Block)];
+    while let Some((nodes, context)) = pending.pop() {
+        for node in nodes {
+            match node {
+                Node::Inst(value) => reach[*value] = context,
+                Node::If { condition, arms, .. } => pending
+                    .extend(arms.iter().map(|arm| (arm, context.max(uniformity[*condition])))),
+                Node::Loop(body) => {
+                    let control = break_uniformity(body, uniformity).unwrap_or(Uniformity::Block);
+                    pending.push((body, context.max(control)));
+                }
+                Node::Break => {}
+            }
+        }
+    }
+    reach
+}
+
 pub(crate) fn find_uniformity(kernel: &Kernel, tree: &Structured) -> Uniformities {
     let function = &tree.function;
     let mut extents = Extents {
@@ -207,12 +228,14 @@ impl Analysis<'_> {
         let of_operands = |args: &[Value]| {
             args.iter().map(|&arg| self.uniformity[arg]).fold(Uniformity::Block, Ord::max)
         };
-        match inst.op {
-            Op::Load(access) if access.order == Order::Weak && access.space != Space::Local => {
+        match (inst.op, inst.op.collective()) {
+            (Op::Load(access), _)
+                if access.order == Order::Weak && access.space != Space::Local =>
+            {
                 of_operands(&inst.args)
             }
-            Op::Collective(Collective::Barrier(_)) => Uniformity::Block,
-            Op::Collective(Collective::Warp(op, Convergence::Members | Convergence::Aligned))
+            (_, Some(Collective::Barrier(_))) => Uniformity::Block,
+            (_, Some(Collective::Warp(op, Convergence::Members | Convergence::Aligned)))
                 if self.function.as_constant(inst.args[0]) == Some(u32::MAX.into()) =>
             {
                 match op {
@@ -222,7 +245,7 @@ impl Analysis<'_> {
                     _ => self.warp,
                 }
             }
-            op if op.is_pure() => of_operands(&inst.args),
+            (op, _) if op.is_pure() => of_operands(&inst.args),
             _ => Uniformity::Thread,
         }
     }

@@ -25,6 +25,8 @@ pub(crate) struct Wait {
     pub(crate) is_global: bool,
     /// Whether a trip that goes round again changes nothing.
     pub(crate) is_pure: bool,
+    /// Whether it waits on a plain load, as old code does.
+    pub(crate) is_weak: bool,
 }
 
 /// Needs SSA, and loops that are tame.
@@ -74,6 +76,7 @@ impl Body<'_> {
             pace: if reads.iter().any(spins) { Pace::Always } else { Pace::Sometimes },
             is_global,
             is_pure: !is_global && self.is_pure(&inputs),
+            is_weak: reads.iter().any(|&read| !is_ordered(self.inst(read).op)),
         })
     }
 

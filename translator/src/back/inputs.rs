@@ -108,16 +108,16 @@ impl Inputs {
 
     pub(super) fn declare_workgroup_size(
         &mut self,
-        kernel: &Kernel,
+        invocations: Option<u32>,
         w: &mut Writer,
         main: Id,
         modes: &mut Section,
     ) {
         modes.put(
             Op::ExecutionMode,
-            &[&[main, ExecutionMode::LocalSize as u32, kernel.threads().unwrap_or(1), 1, 1]],
+            &[&[main, ExecutionMode::LocalSize as u32, invocations.unwrap_or(1), 1, 1]],
         );
-        if kernel.threads().is_none() {
+        if invocations.is_none() {
             let (invocations, one, ty) =
                 (self.specialized(w, SpecializationKind::Invocations), w.word(1), w.words(3));
             let size = w.global(Op::SpecConstantComposite, ty, &[invocations, one, one]);
@@ -174,10 +174,11 @@ impl Body<'_, '_> {
 
     /// Vulkan does not say which invocations share a subgroup, so the subgroups number the threads.
     fn thread_index(&mut self) -> Id {
-        let Some(size) = self.e.interface.collectives.subgroup_size else {
+        let collectives = &self.e.interface.collectives;
+        let Some(threads) = collectives.subgroup_size.map(|size| size * collectives.packed) else {
             return self.built_in(BuiltIn::LocalInvocationId, Some(0));
         };
-        let operands = [self.built_in(BuiltIn::SubgroupId, None), self.e.w.word(size)];
+        let operands = [self.built_in(BuiltIn::SubgroupId, None), self.e.w.word(threads)];
         let operands = [self.typed(Op::IMul, Ty::B32, &operands), self.subgroup_lane()];
         self.typed(Op::IAdd, Ty::B32, &operands)
     }

@@ -179,7 +179,8 @@ impl Body<'_, '_> {
     /// A fence, or with `waits` a barrier.
     pub(super) fn synchronize(&mut self, scope: Scope, waits: bool) {
         let semantics = self.semantics(BOTH_WAYS);
-        if waits {
+        // Lanes in lockstep need not wait, and Mesa 26 would make the whole workgroup do so.
+        if waits && !(scope == Scope::Subgroup && self.e.kernel.target.lockstep) {
             let scope = self.scope(scope);
             return self.code.put(Op::ControlBarrier, &[&[scope, scope, semantics]]);
         }

@@ -120,7 +120,9 @@ impl Emitter<'_> {
     fn finish(mut self, main: Id) -> Result<Translation, Diagnostic> {
         self.bindings.decorate_aliases(&mut self.w);
         let mut modes = Section::default();
-        self.inputs.declare_workgroup_size(self.kernel, &mut self.w, main, &mut modes);
+        let invocations =
+            self.kernel.threads().map(|threads| threads / self.interface.collectives.packed);
+        self.inputs.declare_workgroup_size(invocations, &mut self.w, main, &mut modes);
         self.declare_float_controls(main, &mut modes);
         if let Some((&feature, &position)) =
             self.w.features.iter().find(|(feature, _)| !self.kernel.target.has(**feature))
@@ -176,8 +178,7 @@ impl Emitter<'_> {
                 }
             }
         }
-        let collectives = &self.interface.collectives;
-        if collectives.relies_on_reconvergence && collectives.subgroup_size.is_some() {
+        if self.interface.collectives.relies_on_reconvergence && !self.kernel.target.lockstep {
             self.w.need(ShaderSubgroupUniformControlFlow);
             self.w.extensions.insert("SPV_KHR_subgroup_uniform_control_flow");
             modes.put(
@@ -257,6 +258,7 @@ impl Emitter<'_> {
             assumptions: Assumptions {
                 shape,
                 subgroup_size: collectives.subgroup_size,
+                lockstep: collectives.relies_on_reconvergence && kernel.target.lockstep,
                 arithmetic: kernel.target.arithmetic,
                 faults: kernel.target.faults,
             },
@@ -265,6 +267,7 @@ impl Emitter<'_> {
                 multiple_of: collectives.subgroup_size.unwrap_or(1),
                 required_block: kernel.required_block(),
                 max_threads: kernel.declared_max_threads(),
+                threads_per_invocation: Some(collectives.packed).filter(|&threads| threads > 1),
             },
             specialization: self.inputs.specialization(),
             bindings: self.bindings.list,

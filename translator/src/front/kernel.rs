@@ -112,6 +112,10 @@ impl<'a> Kernel<'a> {
         self.threads().or(self.declared_max_threads()).unwrap_or(MAX_THREADS).clamp(1, MAX_THREADS)
     }
 
+    pub(crate) fn max_warps(&self) -> u32 {
+        self.max_threads().div_ceil(32)
+    }
+
     /// A refusal at the instruction that starts at `position`.
     pub(crate) fn refuse(&self, problem: Problem, position: u32) -> Diagnostic {
         problem.at(if position == 0 {

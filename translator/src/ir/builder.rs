@@ -45,6 +45,17 @@ impl Builder {
         Self::resume(function)
     }
 
+    /// Starts a function that has the variables, memory and sites of another.
+    pub(crate) fn beside(other: &Function) -> Self {
+        let mut b = Self::new();
+        b.reserve(other.insts.len());
+        b.function.vars = other.vars.clone();
+        b.function.slots = other.slots.clone();
+        b.function.shared = other.shared.clone();
+        b.function.sites = other.sites.clone();
+        b
+    }
+
     /// Goes on with a function, at the end of its entry block.
     pub(crate) fn resume(function: Function) -> Self {
         Self {
@@ -59,7 +70,7 @@ impl Builder {
     }
 
     /// Makes room for about this many instructions.
-    pub(super) fn reserve(&mut self, insts: usize) {
+    fn reserve(&mut self, insts: usize) {
         self.function.insts.reserve(insts);
         self.computed.reserve(insts, |other| spread(other.hash));
     }
@@ -333,6 +344,11 @@ impl Builder {
 
     pub(crate) fn barrier(&mut self, scope: Scope) -> Value {
         self.append(Op::Barrier(scope), Ty::Unit, &[])
+    }
+
+    /// The lanes of a subgroup of at most 32 in which `truth` holds.
+    pub(crate) fn subgroup_ballot(&mut self, truth: Value) -> Value {
+        self.push_parts(Op::Subgroup(SubgroupOp::Ballot), &[truth], Ty::B32, 1)[0]
     }
 
     pub(crate) fn add_var(&mut self, ty: Ty) -> Var {

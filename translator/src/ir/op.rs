@@ -2,7 +2,7 @@
 //! `phase.rs` says how long each may stay.
 
 use super::image::{ImageOp, TexelOp};
-use super::numbers::Routine;
+use super::numbers::{Arithmetic, Operation, Routine};
 use super::{Product, Scalar, Slot, Var};
 use crate::manifest::{Hidden, SpecializationKind};
 
@@ -87,6 +87,19 @@ impl Op {
         }
     }
 
+    /// Whether its two operands can change places. Which NaN a routine gives is left open.
+    pub(crate) fn is_commutative(self) -> bool {
+        match self {
+            Op::Scalar(op) => op.is_commutative(),
+            Op::Number(routine) => matches!(
+                routine.operation,
+                Operation::Arithmetic(Arithmetic::Add | Arithmetic::Mul)
+                    | Operation::Extremum { .. }
+            ),
+            _ => false,
+        }
+    }
+
     pub(crate) fn access(self) -> Option<Access> {
         match self {
             Op::Load(access) | Op::Store(access) | Op::Atomic(access, _) => Some(access),
@@ -116,7 +129,8 @@ impl Op {
 /// A `B32` that stays the same while a thread runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Input {
-    /// The thread's linear number in its block. Its low five bits are the lane.
+    /// The thread's linear number in its block. Its low five bits are the lane. Once warps are packed,
+    /// it is that of the invocation's first thread.
     ThreadIndex,
     /// Zero, though the driver must take it to differ between the lanes of a subgroup.
     DivergentZero,

@@ -34,7 +34,10 @@ static VOCABULARY: LazyLock<FxHashMap<String, Op>> = LazyLock::new(|| {
     let symbols =
         [Symbol::Variable(0), Symbol::Shared(0), Symbol::DynamicShared, Symbol::Slot(Slot::new(0))];
     ops.extend(symbols.map(Op::Address));
-    ops.push(Op::Collective(Collective::Barrier(BarrierKind::Sync)));
+    ops.extend(
+        [BarrierKind::Sync, BarrierKind::Arrive]
+            .map(|kind| Op::Collective(Collective::Barrier(kind))),
+    );
     let warp = [WarpOp::Sync, WarpOp::Ballot, WarpOp::Exchange { words: 1, span: 1 }];
     ops.extend(warp.map(|op| Op::Collective(Collective::Warp(op, Convergence::Members))));
     let (global, add) = (Space::Bytes(Area::Heap(1)), AtomicOp::Combine(Combine::Add));

@@ -15,7 +15,8 @@ pub(crate) enum Phase {
     Resolved,
     /// Each global access has its buffer, and each fault is a branch.
     Bound,
-    /// The whole block reaches each collective. A scheduled kernel skips this phase.
+    /// Each collective is reached by a whole block or warp. A kernel that is scheduled by threads skips
+    /// this phase.
     Predicated,
     /// Collectives have become barriers, subgroup operations and exchange memory. A scheduled kernel
     /// has variables again from here on.
@@ -38,8 +39,9 @@ impl Phase {
             Op::ToGeneric(_) | Op::Fault => self < Bound,
             Op::Collective(_) => self <= Bound,
             Op::Predicated(_) => self == Predicated,
-            // The pass that makes one of these also removes it.
-            Op::Post | Op::Yield { .. } => false,
+            Op::Yield { .. } => self == Predicated,
+            // The pass that makes one also removes it.
+            Op::Post => false,
             Op::Barrier(_) | Op::Subgroup(_) => self >= Synchronized,
             Op::Address(_) => self < Placed,
             // Vulkan cannot order a vector as a whole.

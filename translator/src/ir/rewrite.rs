@@ -61,18 +61,13 @@ pub(crate) fn rewrite(
 pub(crate) fn rewrite_with(old: &Function, pass: &mut impl Rewrite) -> Function {
     let cfg = Cfg::new(old);
     let mut rewriter = Rewriter {
-        b: Builder::new(),
+        b: Builder::beside(old),
         old,
         values: old.insts.table(None),
         parts: FxHashMap::default(),
         blocks: old.blocks.table(None),
         given: FxHashMap::default(),
     };
-    rewriter.b.reserve(old.insts.len());
-    rewriter.b.function.vars = old.vars.clone();
-    rewriter.b.function.slots = old.slots.clone();
-    rewriter.b.function.shared = old.shared.clone();
-    rewriter.b.function.sites = old.sites.clone();
     rewriter.blocks[Block::entry()] = Some(Block::entry());
     for &param in &old[Block::entry()].params {
         let new = rewriter.b.function.add_param(Block::entry(), old[param].ty);

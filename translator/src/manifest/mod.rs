@@ -63,6 +63,9 @@ pub struct Assumptions {
     pub shape: Shape,
     /// The pipeline must have full subgroups of this size.
     pub subgroup_size: Option<u32>,
+    /// Each subgroup must run in [lockstep](crate::Target::lockstep).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lockstep: bool,
     /// The device's float operations are at least this good.
     pub arithmetic: Arithmetic,
     /// The driver has no faults but these.
@@ -80,6 +83,9 @@ pub struct Scheme {
     /// A loop waits on global memory. Unless the kernel is resumable, it ends only if the blocks
     /// that it waits for are running.
     pub waits_on_other_blocks: bool,
+    /// The kernel is scheduled, and whole warps take turns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_warps: bool,
 }
 
 /// The ways of running barriers and warp instructions, from the cheapest.
@@ -105,6 +111,10 @@ pub struct Workgroup {
     pub required_block: Option<[u32; 3]>,
     /// The product of the kernel's `.maxntid`.
     pub max_threads: Option<u32>,
+    /// If warps are [packed](crate::Packing), each invocation runs this many threads. The module then
+    /// fixes the workgroup's size.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub threads_per_invocation: Option<u32>,
 }
 
 /// A specialization constant that the loader sets.

@@ -5,3 +5,4 @@ mod fixture;
 mod layers;
 mod passes;
 mod random;
+mod schemes;

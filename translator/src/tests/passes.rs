@@ -7,7 +7,7 @@ use crate::front::Kernel;
 use crate::ir::parse::parse;
 use crate::ir::{Function, Node, Phase, Structured, verify};
 use crate::passes::optimize::{narrow_to_words, promote_slots, tidy};
-use crate::passes::{endless, floats, memory, reports, rolling, warps, workarounds};
+use crate::passes::{endless, floats, memory, reports, rolling, workarounds};
 use crate::pipeline::build_tree;
 
 fn golden(name: &str, before: &str, after: String) {
@@ -20,7 +20,7 @@ fn snapshot(name: &str, text: String) {
     });
 }
 
-fn check(
+pub(super) fn check(
     name: &str,
     fixture: Fixture,
     phase: Phase,
@@ -202,70 +202,9 @@ fn a_fault_leaves_by_one_block() {
 }
 
 #[test]
-fn collectives_under_each_scheme() {
-    let expand = |kernel: &Kernel, function| tidy(warps::expand_collectives(kernel, function).0);
-    let shuffle = "b0:
-            partner: B32 = Xor %ThreadIndex, 16
-            whole = Collective.Warp.Exchange.1.1.Members 0xffffffff, %ThreadIndex, partner
-            theirs: B32 = Part.0 whole
-            Store.Local.4 0, theirs
-            return";
-    check("direct", Fixture::exported(), Phase::Synchronized, expand, shuffle);
-    check(
-        "predicated",
-        Fixture::exported(),
-        Phase::Synchronized,
-        expand,
-        "b0:
-            low: Bool = LtU %ThreadIndex, 5
-            branch low, b1, b2
-        b1:
-            Store.Local.4 0, 1
-            Collective.Barrier.Sync 0, 0
-            Store.Local.4 0, 2
-            return
-        b2:
-            return",
-    );
-    check(
-        "scheduled",
-        Fixture::exported(),
-        Phase::Synchronized,
-        expand,
-        "b0:
-            jump b1
-        b1:
-            flag: B32 = Load.Shared.4.Relaxed 0
-            unset: Bool = Eq flag, 0
-            branch unset, b1, b2
-        b2:
-            return",
-    );
-    let mut fixture = Fixture::exported();
-    fixture.target.subgroup_size = Some(8);
-    check(
-        "demanded-lanes",
-        fixture,
-        Phase::Synchronized,
-        expand,
-        "b0:
-            partner: B32 = Add %ThreadIndex, 4
-            whole = Collective.Warp.Exchange.1.1.Members 0xffffffff, %ThreadIndex, partner
-            theirs: B32 = Part.0 whole
-            first: Bool = Eq %ThreadIndex, 0
-            branch first, b1, b2
-        b1:
-            Store.Local.4 0, theirs
-            return
-        b2:
-            return",
-    );
-}
-
-#[test]
 fn placed_indices_are_clamped_and_missing_atomics_are_loops() {
     let place = |kernel: &Kernel, function| {
-        tidy(memory::place_memory(kernel, [0, 0], &function).unwrap().0)
+        tidy(memory::place_memory(kernel, Default::default(), &function).unwrap().0)
     };
     check(
         "place",

@@ -11,7 +11,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use ptx2spv_translator::manifest::Hidden;
-use ptx2spv_translator::{Manifest, MemoryMode, Shape};
+use ptx2spv_translator::{Manifest, MemoryMode, Packing, Shape};
 
 pub use self::arguments::Argument;
 use self::arguments::Packed;
@@ -22,6 +22,9 @@ use crate::{Buffer, Error, Module, cache};
 
 /// The bytes of a cooperative launch's workspace.
 const WORKSPACE_BYTES: u64 = 64;
+
+/// A launch of so many threads runs for long enough to repay the compilation of packed warps.
+const MANY_THREADS: u64 = 1 << 13;
 
 /// One launch of a kernel.
 #[derive(Clone, Debug)]
@@ -37,6 +40,7 @@ pub struct Launch {
     envregs: BTreeMap<u8, u32>,
     timeout: Option<Duration>,
     cooperative: bool,
+    packing: Option<Packing>,
 }
 
 impl Launch {
@@ -53,6 +57,7 @@ impl Launch {
             envregs: (6..).zip(grid).collect(),
             timeout: None,
             cooperative: false,
+            packing: None,
         }
     }
 
@@ -97,6 +102,22 @@ impl Launch {
     pub fn cooperative(mut self, cooperative: bool) -> Self {
         self.cooperative = cooperative;
         self
+    }
+
+    /// Says when warps are packed. Unless it is set, those of a large grid are, if that is cheap.
+    pub fn packing(mut self, packing: Packing) -> Self {
+        self.packing = Some(packing);
+        self
+    }
+
+    fn chosen_packing(&self) -> Packing {
+        let extents = self.grid.iter().chain(&self.block);
+        let threads = extents.fold(1u64, |all, &extent| all.saturating_mul(extent.into()));
+        self.packing.unwrap_or(if threads < MANY_THREADS {
+            Packing::Never
+        } else {
+            Packing::IfCheap
+        })
     }
 
     /// Fails with [`Error::TimedOut`] if the launch takes longer than this.
@@ -215,6 +236,7 @@ impl Prepared<'_> {
         shape.dynamic_shared = Some(self.arguments.dynamic_shared);
         shape.images = Some(self.images.shape());
         shape.pointers = Some(self.valid_pointers());
+        shape.packing = self.launch.chosen_packing();
         (shape.counts_launches, shape.gives_malloc_heap) = (true, true);
         // By device address, only a kernel that may be cut short needs to know the heaps.
         let needs_heaps = context.options.memory == MemoryMode::Descriptor

@@ -29,6 +29,9 @@ pub(crate) fn measure(device: &Device) -> Result<Target, Error> {
     target.faults.loads_for_no_lane = is_cpu;
     target.faults.crashes_joining_words = is_cpu && target.subgroup_size > Some(8);
 
+    // A CPU runs a subgroup as vector instructions, and has no way to let its lanes drift apart.
+    target.lockstep = is_cpu && target.subgroup_size.is_some();
+
     let context = Context::new(device, &Options::default(), flawless(target.clone()))?;
     context.reserve([1 << 20]);
     let probes = context.load_ptx(include_str!("probes.ptx"))?;
@@ -49,6 +52,7 @@ pub(crate) fn measure(device: &Device) -> Result<Target, Error> {
     target.arithmetic.f64 = adopt(if_supported(floats::double(&probes))?);
     target.arithmetic.exact_f16_conversions =
         if_supported(floats::exact_half_conversions(&probes))?.unwrap_or(false);
+    target.arithmetic.slow_f16_narrowing = is_cpu;
     Ok(target)
 }
 

@@ -36,9 +36,7 @@ impl Conversion {
             (F64, F32) if is_plain => narrow_to_f32(b, device, x),
             (F64, _) => self.narrow_by_bits(b, x, random),
             (F32, F64) => to_f64(b, device, x),
-            (F32, Format::F16) if is_plain && has_native_halves(device) => {
-                b.native(Native::ToHalf, &[x])
-            }
+            (F32, Format::F16) if is_plain => narrow_to_f16(b, device, x),
             (F32, _) => self.narrow_by_bits(b, x, random),
             (from, _) => {
                 let single = to_f32(b, device, from, x);
@@ -123,6 +121,30 @@ pub(super) fn to_f64<B: Build>(b: &mut B, device: &Device, x: B::Value) -> B::Va
     let steps = b.native(Native::FromSigned(Ty::B64), &[steps]);
     let denormal = b.fmul(steps, 2f64.powi(-149));
     b.or(plain, denormal)
+}
+
+/// To nearest. Adding a power of two whose last place is that of the f16 does the rounding, and leaves
+/// the significand in the sum's low bits.
+fn narrow_to_f16<B: Build>(b: &mut B, device: &Device, x: B::Value) -> B::Value {
+    const F16: Format = Format::F16;
+    if has_native_halves(device) && !device.arithmetic.slow_f16_narrowing {
+        return b.native(Native::ToHalf, &[x]);
+    }
+    let (least, extra_bits) =
+        (F32.power_of_two(1 - F16.bias()), F32.mantissa_bits() - F16.mantissa_bits());
+    let magnitude = F32.magnitude(b, x);
+    let limited = b.min_u(magnitude, F32.power_of_two(F16.bias() + 1));
+    let power = b.and(limited, F32.infinity());
+    let power = b.max_u(power, least);
+    let rounder = b.add(power, u64::from(extra_bits) << F32.mantissa_bits());
+    let sum = b.fadd(limited, rounder);
+    let (significand, above_least) = (b.sub(sum, rounder), b.sub(power, least));
+    // The significand's leading one adds to the exponent, as does a carry.
+    let exponent = b.shr_u(above_least, u64::from(extra_bits));
+    let (size, high) = (b.add(exponent, significand), b.shr_u(x, 16));
+    let sign = b.and(high, F16.sign_bit());
+    let (number, is_nan) = (b.or(size, sign), b.gt_u(magnitude, F32.infinity()));
+    F16.nan_if(b, is_nan, number)
 }
 
 fn narrow_to_f32<B: Build>(b: &mut B, device: &Device, x: B::Value) -> B::Value {

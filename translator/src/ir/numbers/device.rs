@@ -20,7 +20,12 @@ pub(crate) struct Device {
 impl Device {
     /// A device that follows IEEE 754, as the host does.
     pub(super) const EXACT: Self = Self {
-        arithmetic: Arithmetic { f32: IEEE, f64: IEEE, exact_f16_conversions: true },
+        arithmetic: Arithmetic {
+            f32: IEEE,
+            f64: IEEE,
+            exact_f16_conversions: true,
+            slow_f16_narrowing: false,
+        },
         has_f64: true,
         fast: false,
     };

@@ -17,5 +17,5 @@ pub(crate) use self::check::add_checks;
 pub(crate) use self::generic::resolve_generic;
 pub(crate) use self::global::bind_globals;
 pub(crate) use self::guards::Confinement;
-pub(crate) use self::place::{Layout, Workgroup, place_memory};
+pub(crate) use self::place::{HiddenMemory, Layout, Workgroup, place_memory};
 pub(crate) use self::wide::lock_wide_accesses;

@@ -1,7 +1,8 @@
-//! Decides where shared, exchange and local memory lie, and turns every access into one of an array.
+//! Decides where shared, exchange and local memory and the fragments of products lie, and turns every
+//! access into one of an array.
 //!
 //! Each has a place of its own on the device if it fits there, and else a part of the block's slice
-//! of the scratch buffer. A resumable kernel keeps all three in scratch, since they must outlast
+//! of the scratch buffer. A resumable kernel keeps them all in scratch, since they must outlast
 //! the dispatch. Vulkan checks the bounds of buffers alone, so other indices are clamped:
 //!
 //! ```text
@@ -63,7 +64,6 @@ struct Placement {
     exchange: Home,
     /// With its first byte there.
     fragments: (Home, u32),
-
     local: Home,
 }
 
@@ -79,10 +79,16 @@ fn lay_out<'a>(items: impl Iterator<Item = Option<&'a Storage>>) -> (Vec<u32>, u
     (items.map(place).collect(), end)
 }
 
-/// `hidden` has the bytes of `Space::Exchange` and of `Space::Fragments`.
+/// The memory of a block that earlier passes have asked for.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct HiddenMemory {
+    pub(crate) exchange_bytes: u32,
+    pub(crate) fragment_bytes: u32,
+}
+
 pub(crate) fn place_memory(
     kernel: &Kernel,
-    hidden: [u32; 2],
+    hidden: HiddenMemory,
     function: &Function,
 ) -> Result<(Function, Layout), Diagnostic> {
     let placement = Placement::choose(kernel, hidden, function)?;
@@ -106,7 +112,7 @@ fn may_use_dynamic_shared(kernel: &Kernel, shared: &SharedMemory) -> bool {
 impl Placement {
     fn choose(
         kernel: &Kernel,
-        [exchange_bytes, fragment_bytes]: [u32; 2],
+        HiddenMemory { exchange_bytes, fragment_bytes }: HiddenMemory,
         function: &Function,
     ) -> Result<Self, Diagnostic> {
         let used: BTreeSet<Slot> = (function.insts.iter())

@@ -41,11 +41,12 @@ struct Gatherer<'a> {
     level_of: FxHashMap<Value, usize>,
     waiting: usize,
     results: FxHashMap<Value, Values>,
-    fragment_bytes: u32,
+    /// The bytes of fragments for each warp, and a value that becomes that constant once it is known.
+    warp_bytes: (u32, Value),
 }
 
 /// Also gives the bytes of `Space::Fragments`.
-pub(crate) fn expand_products(kernel: &Kernel, function: Function) -> (Function, u32) {
+pub(crate) fn expand_products(kernel: &Kernel, mut function: Function) -> (Function, u32) {
     let is_product = |value: &Value| matches!(function[*value].op, Op::Product(_));
     let blocks: Vec<Block> = function
         .blocks
@@ -55,6 +56,7 @@ pub(crate) fn expand_products(kernel: &Kernel, function: Function) -> (Function,
     if blocks.is_empty() {
         return (function, 0);
     }
+    let unknown = function.create(Op::Undef, Ty::B32, &[], 0);
     let mut uses = function.insts.table(0);
     let operands = function.placed().flat_map(|(_, inst)| inst.args.iter().copied());
     let at_ends = function.blocks.iter().flat_map(|(_, block)| block.end.operands());
@@ -67,12 +69,14 @@ pub(crate) fn expand_products(kernel: &Kernel, function: Function) -> (Function,
         level_of: FxHashMap::default(),
         waiting: 0,
         results: FxHashMap::default(),
-        fragment_bytes: 0,
+        warp_bytes: (0, unknown),
     };
     blocks.into_iter().for_each(|block| gatherer.gather(block));
     let mut function = gatherer.b.function;
     function.replace_parts(&gatherer.results);
-    (simplify(function), gatherer.fragment_bytes)
+    let (warp_bytes, _) = gatherer.warp_bytes;
+    function.insts[unknown].op = Op::Const(warp_bytes.into());
+    (simplify(function), warp_bytes * kernel.max_warps())
 }
 
 impl Gatherer<'_> {
@@ -167,8 +171,8 @@ impl Gatherer<'_> {
         let sums = if tile.products() < MIN_TILE {
             tile.chains.iter().flat_map(|chain| by_exchanges(self.kernel, b, chain)).collect()
         } else {
-            self.fragment_bytes = self.fragment_bytes.max(tile.bytes(self.kernel));
-            tile.multiply(self.kernel, b)
+            self.warp_bytes.0 = self.warp_bytes.0.max(tile.bytes());
+            tile.multiply(self.kernel, b, self.warp_bytes.1)
         };
         let mut sums = sums.into_iter();
         for chain in &tile.chains {

@@ -38,10 +38,6 @@ fn index_in(lines: &mut Vec<Line>, line: Line) -> usize {
     })
 }
 
-fn threads(kernel: &Kernel) -> u32 {
-    kernel.max_threads().next_multiple_of(32)
-}
-
 impl Tile {
     pub(super) fn of(function: &Function, chain: &Chain) -> Self {
         let mut tile = Self { chains: vec![], rows: vec![], columns: vec![], places: vec![] };
@@ -85,23 +81,31 @@ impl Tile {
         (self.rows.len() + self.columns.len()) * self.rows[0].len()
     }
 
-    pub(super) fn bytes(&self, kernel: &Kernel) -> u32 {
-        4 * self.words() as u32 * threads(kernel)
+    /// What one warp stores.
+    pub(super) fn bytes(&self) -> u32 {
+        4 * 32 * self.words() as u32
     }
 
-    /// Gives the sums of each chain in turn.
-    pub(super) fn multiply(&self, kernel: &Kernel, b: &mut Builder) -> Vec<Value> {
+    /// Gives the sums of each chain in turn. Each warp has `warp_bytes` to itself, the same in every
+    /// tile, since another warp may be at another tile.
+    pub(super) fn multiply(
+        &self,
+        kernel: &Kernel,
+        b: &mut Builder,
+        warp_bytes: Value,
+    ) -> Vec<Value> {
         let Chain { product: product @ Product { terms, steps, .. }, ref links } = self.chains[0];
-        let (thread, threads) = (kernel.thread_index(b), threads(kernel));
+        let thread = kernel.thread_index(b);
+        let (warp, lane) = (b.shr_u(thread, 5), b.and(thread, 31));
+        let mut end = b.mul(warp, warp_bytes);
         // The warp may still be reading the tile before.
         b.sync_aligned();
-        let mut end = 0;
-        let [rows, columns] = [&self.rows, &self.columns]
-            .map(|lines| Shelf::fill(b, lines, thread, threads, &mut end));
+
+        let [rows, columns] =
+            [&self.rows, &self.columns].map(|lines| Shelf::fill(b, lines, lane, &mut end));
         b.sync_aligned();
 
-        let warp = b.and(thread, !31);
-        let [row_thread, column_threads @ ..] = b.factor_lanes(thread).map(|lane| b.or(warp, lane));
+        let [row_lane, column_lanes @ ..] = b.factor_lanes(thread);
         let first_sums = |chain: &Chain| &b.function[chain.links[0]].args[product.factors()..];
         let accumulators: Vec<Value> = self.chains.iter().flat_map(first_sums).copied().collect();
         b.count_to(links.len() as u32, &accumulators, |b, link, accumulators| {
@@ -110,17 +114,16 @@ impl Tile {
             let sums = b.count_to(4 * u32::from(steps), &nothing, |b, word, sums| {
                 let (step, member) = (b.shr_u(word, 2), b.and(word, 3));
                 let step = b.add(step, first_step);
-                let step_start = b.mul(step, u64::from(threads));
+                let step_start = b.mul(step, 32);
                 let offset = b.add(step_start, member);
-                let mut read =
-                    |shelves: &[Shelf], element: Element, thread: Value| -> Vec<Values> {
-                        let slot = b.add(offset, thread);
-                        let words: Values =
-                            shelves.iter().flat_map(|shelf| shelf.load(b, slot)).collect();
-                        words.into_iter().map(|word| element.unpack(b, word)).collect()
-                    };
-                let rows = read(&rows, terms.a, row_thread);
-                let columns = column_threads.map(|thread| read(&columns, terms.b, thread));
+                let mut read = |shelves: &[Shelf], element: Element, lane: Value| -> Vec<Values> {
+                    let slot = b.add(offset, lane);
+                    let words: Values =
+                        shelves.iter().flat_map(|shelf| shelf.load(b, slot)).collect();
+                    words.into_iter().map(|word| element.unpack(b, word)).collect()
+                };
+                let rows = read(&rows, terms.a, row_lane);
+                let columns = column_lanes.map(|lane| read(&columns, terms.b, lane));
                 let add = |(&sum, &(row, column, parity)): (&Value, &(usize, usize, usize))| {
                     terms.add(b, sum, &rows[row], &columns[parity][column])
                 };
@@ -134,31 +137,25 @@ impl Tile {
     }
 }
 
-/// Where up to four lines lie. Slot `step * threads + thread` has that thread's word of each.
+/// Where up to four lines lie. Slot `step * 32 + lane` has that lane's word of each.
 struct Shelf {
-    start: u32,
+    start: Value,
     access: Access,
 }
 
 impl Shelf {
     /// Stores the lines on shelves from the byte `end` on, and moves that past them.
-    fn fill(
-        b: &mut Builder,
-        mut lines: &[Line],
-        thread: Value,
-        threads: u32,
-        end: &mut u32,
-    ) -> Vec<Self> {
+    fn fill(b: &mut Builder, mut lines: &[Line], lane: Value, end: &mut Value) -> Vec<Self> {
         let mut shelves = Vec::new();
         while !lines.is_empty() {
             let (own, rest) = lines.split_at(1 << lines.len().min(4).ilog2());
             let access = Access::of(Space::Fragments, 4).times(own.len() as u8);
             let shelf = Self { start: *end, access };
             for step in 0..own[0].len() {
-                let slot = b.add(thread, step as u64 * u64::from(threads));
+                let slot = b.add(lane, 32 * step as u64);
                 let (address, words) = (shelf.address(b, slot), own.iter().map(|line| line[step]));
                 b.store(access, address, &words.collect::<Values>());
-                *end += threads * access.size();
+                *end = b.add(*end, 32 * u64::from(access.size()));
             }
             shelves.push(shelf);
             lines = rest;
@@ -168,7 +165,7 @@ impl Shelf {
 
     fn address(&self, b: &mut Builder, slot: Value) -> Value {
         let offset = b.mul(slot, u64::from(self.access.size()));
-        b.add(offset, u64::from(self.start))
+        b.add(offset, self.start)
     }
 
     fn load(&self, b: &mut Builder, slot: Value) -> Values {

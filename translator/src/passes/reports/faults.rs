@@ -1,9 +1,9 @@
 //! Turns each `Fault` into a jump to one block, which records the launch's first fault and exits.
 
-use super::{ATOMIC_WORD, WORD};
+use super::{ATOMIC_WORD, WORD, set_bits};
 use crate::front::Kernel;
 use crate::ir::{AtomicOp, Build, Builder, Edge, Function, Op, Ty, Value, Values, rewrite};
-use crate::manifest::status::{FAULT_BLOCK, FAULT_DETAIL, FAULT_SITE, FAULT_THREAD};
+use crate::manifest::status::{FAULT_BLOCK, FAULT_DETAIL, FAULT_SITE, FAULT_THREAD, WAITING_SITES};
 
 pub(crate) fn expand_faults(kernel: &Kernel, function: Function) -> Function {
     let widths = function
@@ -28,8 +28,16 @@ pub(crate) fn expand_faults(kernel: &Kernel, function: Function) -> Function {
     b.function
 }
 
+/// Records that the thread waits for ever at this site.
+pub(crate) fn report_deadlock(kernel: &Kernel, b: &mut Builder, site: Value) {
+    let (word, place, one) = (b.shr_u(site, 5), b.and(site, 31), b.word(1));
+    let (word, bit) = (b.add(word, u64::from(WAITING_SITES)), b.shl(one, place));
+    set_bits(b, word, bit);
+    report_fault(kernel, b, site, &[]);
+}
+
 /// Records a fault at this site, unless one has been.
-pub(crate) fn report_fault(kernel: &Kernel, b: &mut Builder, site: Value, detail: &[Value]) {
+fn report_fault(kernel: &Kernel, b: &mut Builder, site: Value, detail: &[Value]) {
     let (word, none, number) = (b.word(FAULT_SITE), b.word(0), b.add(site, 1));
     let earlier =
         b.memory(Op::Atomic(ATOMIC_WORD, AtomicOp::CompareSwap), word, &[none, number])[0];

@@ -4,7 +4,7 @@ mod faults;
 mod format;
 mod print;
 
-pub(crate) use self::faults::{expand_faults, report_fault};
+pub(crate) use self::faults::{expand_faults, report_deadlock};
 pub(crate) use self::print::{Prints, expand_prints};
 use crate::ir::{Access, Area, AtomicOp, Build, Builder, Combine, Order, Scope, Space, Value};
 

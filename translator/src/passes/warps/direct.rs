@@ -35,7 +35,7 @@ pub(super) fn subgroup_size(kernel: &Kernel) -> Option<u32> {
     kernel.target.subgroup_size.filter(fills)
 }
 
-fn is_in_own_subgroup(function: &Function, lane: Value, size: Option<u32>) -> bool {
+pub(super) fn is_in_own_subgroup(function: &Function, lane: Value, size: Option<u32>) -> bool {
     size.is_some_and(|size| 31 & !u64::from(size - 1) & !LaneBits::of(function, lane).own == 0)
 }
 
@@ -64,8 +64,12 @@ pub(super) struct Expanded {
     pub(super) exchange_bytes: u32,
 }
 
-/// Needs each collective to be predicated.
-pub(super) fn expand(kernel: &Kernel, mut function: Function) -> Expanded {
+/// Needs each collective to be predicated. Expands those that are `wanted`.
+pub(super) fn expand(
+    kernel: &Kernel,
+    mut function: Function,
+    wanted: impl Fn(Collective) -> bool,
+) -> Expanded {
     let size = subgroup_size(kernel);
     let batch = (BATCH_BYTES / ExchangeBuffer::row_bytes(kernel)).clamp(1, 16) as usize;
     add_posts(&mut function, batch, |function, lane| !is_in_own_subgroup(function, lane, size));
@@ -96,7 +100,9 @@ pub(super) fn expand(kernel: &Kernel, mut function: Function) -> Expanded {
         Op::Predicated(Collective::Warp(WarpOp::Exchange { .. }, _)) => Some(
             expander.exchange(b, &function, old, blocks[&old], args).expect("each word was posted"),
         ),
-        Op::Predicated(collective) => Some(expander.collective(b, collective, args)),
+        Op::Predicated(collective) if wanted(collective) => {
+            Some(expander.collective(b, collective, args))
+        }
         _ => None,
     });
     expander.finish(expanded)

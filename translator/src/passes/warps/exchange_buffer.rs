@@ -15,7 +15,7 @@ pub(super) struct ExchangeBuffer {
 
 impl ExchangeBuffer {
     pub(super) fn row_bytes(kernel: &Kernel) -> u32 {
-        4 * kernel.max_threads().next_multiple_of(32)
+        4 * 32 * kernel.max_warps()
     }
 
     pub(super) fn at(kernel: &Kernel, b: &mut Builder, start: Value) -> Self {

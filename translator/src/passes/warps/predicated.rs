@@ -3,6 +3,7 @@
 //! A region that holds a collective, and that threads may not enter together, is walked by all of them.
 //! A variable says which are *active* there; the code between collectives runs under it, and a loop
 //! goes round while any thread is active. Each collective becomes an `Op::Predicated` on that flag.
+//! Where subgroups stay together, a warp walks by itself through a region that holds no barrier.
 //!
 //! ```text
 //! if (c) { a(); barrier; b(); }     becomes     if (c) a();  barrier(active = c);  if (c) b();
@@ -27,21 +28,27 @@ pub(super) fn all_active(mut function: Function) -> Function {
     function
 }
 
+/// The threads that must reach a barrier together, and those that must reach a warp operation so.
+#[derive(Clone, Copy)]
+pub(super) struct Walkers {
+    pub(super) barriers: Uniformity,
+    pub(super) warp_operations: Uniformity,
+}
+
 /// The position of the first collective that is not reached by all whom it needs.
 pub(super) fn first_divergent(
     tree: &Structured,
     uniformity: &Uniformities,
-    warp_needs: Uniformity,
+    walkers: Walkers,
 ) -> Option<u32> {
-    let needs = Needs { uniformity, warp_needs };
+    let needs = Needs { uniformity, walkers };
     tree.body.iter().find_map(|node| needs.divergent(&tree.function, node, Uniformity::Block))
 }
 
 #[derive(Clone, Copy)]
 struct Needs<'a> {
     uniformity: &'a Uniformities,
-    /// The threads that must reach a warp operation together.
-    warp_needs: Uniformity,
+    walkers: Walkers,
 }
 
 impl Needs<'_> {
@@ -53,10 +60,10 @@ impl Needs<'_> {
         match node {
             Node::Inst(value) => match function[*value].op.collective() {
                 Some(Collective::Warp(..)) => {
-                    (context > self.warp_needs).then_some(function[*value].position)
+                    (context > self.walkers.warp_operations).then_some(function[*value].position)
                 }
                 Some(Collective::Barrier(_)) => {
-                    (context > Uniformity::Block).then_some(function[*value].position)
+                    (context > self.walkers.barriers).then_some(function[*value].position)
                 }
                 None => None,
             },
@@ -87,11 +94,7 @@ struct Flattener<'a> {
     guarded: FxHashSet<Value>,
 }
 
-pub(super) fn predicate(
-    tree: Structured,
-    uniformity: &Uniformities,
-    warp_needs: Uniformity,
-) -> Function {
+pub(super) fn predicate(tree: Structured, uniformity: &Uniformities, walkers: Walkers) -> Function {
     let mut function = all_active(tree.function);
     function.blocks = IdMap::default();
     function.add_block();
@@ -99,7 +102,7 @@ pub(super) fn predicate(
     let active = b.add_var(Ty::Bool);
     let mut flattener = Flattener {
         b,
-        needs: Needs { uniformity, warp_needs },
+        needs: Needs { uniformity, walkers },
         active,
         guarded: FxHashSet::default(),
     };
@@ -108,6 +111,23 @@ pub(super) fn predicate(
     demote_undominated(&mut function);
     vars_to_values(&mut function);
     simplify(function)
+}
+
+/// A branch that all the walkers take alike stays a real one.
+fn among(together: Uniformity, control: Uniformity) -> Uniformity {
+    if control <= together { Uniformity::Block } else { control }
+}
+
+/// Whether `truth` holds in any thread of the block, or of the warp.
+pub(super) fn any_of(b: &mut Builder, group: Uniformity, truth: Value) -> Value {
+    let (zero, all, always) = (b.word(0), b.word(u32::MAX), b.boolean(true));
+    if group == Uniformity::Block {
+        let any = Op::Predicated(Collective::Barrier(BarrierKind::Any));
+        return b.push(any, Ty::Bool, &[zero, zero, truth, always]);
+    }
+    let ballot = Op::Predicated(Collective::Warp(WarpOp::Ballot, Convergence::Aligned));
+    let lanes = b.push(ballot, Ty::B32, &[all, truth, always]);
+    b.ne(lanes, 0)
 }
 
 impl Flattener<'_> {
@@ -170,6 +190,10 @@ impl Flattener<'_> {
             }
             self.run(&nodes[start..index], context, after_loop);
             start = index + 1;
+            let together = match holds_barrier(&self.b.function, std::slice::from_ref(node)) {
+                true => self.needs.walkers.barriers,
+                false => self.needs.walkers.warp_operations,
+            };
             match node {
                 Node::Inst(value) => {
                     let active = self.b.get(self.active);
@@ -181,9 +205,9 @@ impl Flattener<'_> {
                     self.b.place(*value);
                 }
                 Node::If { condition, arms, .. } => {
-                    self.walk_if(*condition, arms, context, after_loop)
+                    self.walk_if(*condition, arms, [context, together], after_loop)
                 }
-                Node::Loop(body) => self.walk_loop(body, context),
+                Node::Loop(body) => self.walk_loop(body, [context, together]),
                 Node::Break => unreachable!("a break is no collective"),
             }
         }
@@ -232,10 +256,10 @@ impl Flattener<'_> {
         &mut self,
         condition: Value,
         arms: &[Vec<Node>; 2],
-        context: Uniformity,
+        [context, together]: [Uniformity; 2],
         after_loop: Option<Block>,
     ) {
-        let inner = context.max(self.needs.uniformity[condition]);
+        let inner = context.max(among(together, self.needs.uniformity[condition]));
         if inner == Uniformity::Block {
             return self.branch(condition, |this, arm, _| this.walk(&arms[arm], inner, after_loop));
         }
@@ -260,9 +284,9 @@ impl Flattener<'_> {
         self.b.set(self.active, if breaks { still_active } else { before });
     }
 
-    fn walk_loop(&mut self, body: &[Node], context: Uniformity) {
-        let inner =
-            context.max(break_uniformity(body, self.needs.uniformity).unwrap_or(Uniformity::Block));
+    fn walk_loop(&mut self, body: &[Node], [context, together]: [Uniformity; 2]) {
+        let control = break_uniformity(body, self.needs.uniformity).unwrap_or(Uniformity::Block);
+        let inner = context.max(among(together, control));
         if inner == Uniformity::Block {
             return self.repeat(|this, after| this.walk(body, inner, Some(after)));
         }
@@ -271,9 +295,8 @@ impl Flattener<'_> {
         self.repeat(|this, after| {
             this.walk(body, inner, None);
             let b = &mut this.b;
-            let args = [b.word(0), b.word(0), b.get(this.active), b.boolean(true)];
-            let any =
-                b.push(Op::Predicated(Collective::Barrier(BarrierKind::Any)), Ty::Bool, &args);
+            let active = b.get(this.active);
+            let any = any_of(b, together, active);
             let none = b.not(any);
             b.leave_if(none, after.into());
         });

@@ -64,8 +64,8 @@ impl Survey {
         let highest = b.push(Op::Subgroup(SubgroupOp::Reduce(Combine::MaxU)), Ty::B32, &[tag]);
         let (is_live, is_lower) = (b.ne(tag, u64::from(EXITED)), b.ne(tag, highest));
         let (disagrees, vote) = (b.and(is_live, is_lower), has_bit(b, posted, TRUE));
-        let [live, others] = [is_live, disagrees].map(|truth| ballot(b, truth));
-        let votes = if has_votes { ballot(b, vote) } else { b.word(0) };
+        let [live, others] = [is_live, disagrees].map(|truth| b.subgroup_ballot(truth));
+        let votes = if has_votes { b.subgroup_ballot(vote) } else { b.word(0) };
         let agree = b.eq(others, 0);
         let summary = b.select(agree, highest, u64::from(MIXED));
         if size < 32 {
@@ -100,10 +100,6 @@ impl Survey {
         .map(|bits| b.and(bits, existing));
         Warp { live, alike, votes, ahead }
     }
-}
-
-fn ballot(b: &mut Builder, truth: Value) -> Value {
-    b.push_parts(Op::Subgroup(SubgroupOp::Ballot), &[truth], Ty::B32, 1)[0]
 }
 
 /// Each subgroup's summary, live lanes and votes, with the bits at their places in the warp.

@@ -54,8 +54,10 @@ pub(super) fn run(
     tree: &Structured,
     dispatch: &mut Dispatch,
 ) -> Outcome {
-    let (function, threads) =
-        (&tree.function, kernel.threads().expect("the block is known") as usize);
+    let (function, threads) = (
+        &tree.function,
+        (kernel.threads().expect("the block is known") / interface.collectives.packed) as usize,
+    );
     let subgroup_size = interface.collectives.subgroup_size.unwrap_or(1) as usize;
     if threads % subgroup_size != 0 {
         return Err("the subgroups are not full".into());
@@ -138,7 +140,11 @@ impl Workgroup<'_> {
         let inst = &self.function[value];
         match inst.op {
             Op::Const(bits) => bits,
-            Op::Input(Input::ThreadIndex) => thread as u64,
+            Op::Input(Input::ThreadIndex) => {
+                let (lane, packed) =
+                    (thread % self.subgroup_size, self.interface.collectives.packed);
+                ((thread - lane) * packed as usize + lane) as u64
+            }
             Op::Input(Input::WorkgroupId(0)) => self.number.into(),
             Op::Input(Input::WorkgroupCount(axis)) => {
                 [self.dispatch.blocks, 1, 1][usize::from(axis)].into()
@@ -255,6 +261,10 @@ impl Workgroup<'_> {
     ) -> Outcome<[u64; 4]> {
         let Space::Array(area) = access.space else { panic!("{access:?} is not placed") };
         let (start, size) = (args[0] as usize * access.size() as usize, access.size() as usize);
+        if access.order == Order::Acquire {
+            // It may order any of the accesses so far.
+            self.races.forget();
+        }
         if matches!(area, Area::Shared | Area::Exchange | Area::Scratch) {
             let touch = Touch {
                 thread,

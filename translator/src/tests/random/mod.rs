@@ -8,17 +8,19 @@ mod races;
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use random_kernels::{Forcing, Kernel, seeds};
+use random_kernels::{Forcing, Kernel, Program, seeds};
 use spirv::Op as Spirv;
 
 use self::machine::Dispatch;
 use crate::ir::{Node, Op, Scope};
 use crate::manifest::SchemeKind;
-
-use crate::{Feature, Module, Options, Shape, Source, Target, Translation, pipeline};
+use crate::passes::warps::Collectives;
+use crate::{Feature, Module, Options, Packing, Shape, Source, Target, Translation, pipeline};
 
 /// Null is never valid, so the heap starts with a gap.
 const HEAP_START: usize = 256;
+/// Lanes in a subgroup.
+const SIZES: [u32; 6] = [4, 8, 16, 32, 64, 128];
 
 fn target(subgroup_size: u32, reconverges: bool) -> Target {
     let mut target = Target { subgroup_size: Some(subgroup_size), ..Target::default() };
@@ -38,20 +40,30 @@ fn translate(ptx: &str, block: [u32; 3], target: &Target) -> Translation {
     link(ptx).translate("k", &Options::default(), target, &shape(block)).unwrap()
 }
 
-/// Gives the data buffer. `tamper` may change the region tree before it runs.
-fn interpret(
-    kernel: &Kernel,
+/// `tamper` may change the region tree before it runs.
+fn run(
     ptx: &str,
-    target: &Target,
+    (target, shape): (&Target, &Shape),
+    dispatch: &mut Dispatch,
     tamper: Tamper,
-) -> Result<Vec<u8>, String> {
-    let (module, options, shape) = (link(ptx), Options::default(), shape(kernel.block));
-    let given = crate::front::Kernel::new(&module.0, "k", &options, target, &shape).unwrap();
+) -> Result<Collectives, String> {
+    let (module, options) = (link(ptx), Options::default());
+    let given = crate::front::Kernel::new(&module.0, "k", &options, target, shape).unwrap();
     let (function, (_, interface)) = pipeline::build_ir(&given)
         .map_err(|refusal| module.0.sources.error(refusal).to_string())?;
     let mut tree = pipeline::build_tree(&given, function);
     tamper(&tree.function, &mut tree.body);
+    machine::run(&given, &interface, &tree, dispatch)?;
+    Ok(interface.collectives)
+}
 
+/// Gives the data buffer.
+fn interpret(
+    kernel: &Kernel,
+    ptx: &str,
+    (target, packing): (&Target, Packing),
+    tamper: Tamper,
+) -> Result<(Vec<u8>, Collectives), String> {
     let (table, data) = (HEAP_START, HEAP_START + kernel.table.len());
     let pointer = |offset| [offset as u32, 1].into_iter().take(kernel.address_bits as usize / 32);
     let mut dispatch = Dispatch {
@@ -59,19 +71,47 @@ fn interpret(
         arguments: pointer(data).chain(pointer(table)).collect(),
         heap: [&[0; HEAP_START], &kernel.table[..], &kernel.data].concat(),
     };
-    machine::run(&given, &interface, &tree, &mut dispatch)?;
-    Ok(dispatch.heap.split_off(data))
+    let collectives =
+        run(ptx, (target, &Shape { packing, ..shape(kernel.block) }), &mut dispatch, tamper)?;
+    Ok((dispatch.heap.split_off(data), collectives))
 }
 
 type Tamper = fn(&crate::ir::Function, &mut Vec<Node>);
 
-fn check(seed: u64, kernel: &Kernel, target: &Target, forcing: Forcing) {
+fn describe(seed: u64, target: &Target) -> String {
     let reconverges = target.has(Feature::ShaderSubgroupUniformControlFlow);
-    let about = format!(
-        "seed {seed}, {:?} lanes, reconverging {reconverges}, forcing {forcing:?}",
-        target.subgroup_size
-    );
-    kernel.check(&about, forcing, |kernel, ptx| interpret(kernel, ptx, target, |_, _| {}));
+    format!("seed {seed}, {:?} lanes, reconverging {reconverges}", target.subgroup_size)
+}
+
+fn check(seed: u64, kernel: &Kernel, how: (&Target, Packing), forcing: Forcing) -> Collectives {
+    let (about, mut chosen) = (format!("{}, forcing {forcing:?}", describe(seed, how.0)), None);
+    kernel.check(&about, forcing, |kernel, ptx| {
+        let (data, collectives) = interpret(kernel, ptx, how, |_, _| {})?;
+        chosen = Some(collectives);
+        Ok(data)
+    });
+    chosen.unwrap()
+}
+
+/// Runs a program with subgroups of each size that fills its block.
+fn check_program(seed: u64, program: &Program) -> Vec<Collectives> {
+    let sizes = SIZES.into_iter().filter(|&size| program.threads.is_multiple_of(size as usize));
+    let check = |size: u32| {
+        let target = target(size, !(seed + u64::from(size.ilog2())).is_multiple_of(4));
+        let bytes = program.data.iter().flat_map(|word| word.to_le_bytes());
+        let heap = [0; HEAP_START].into_iter().chain(bytes).collect();
+        let mut dispatch = Dispatch { blocks: 1, arguments: vec![HEAP_START as u32, 1], heap };
+        let shape = shape([program.threads as u32, 1, 1]);
+        let outcome = run(&program.ptx(), (&target, &shape), &mut dispatch, |_, _| {});
+        let (words, _) = dispatch.heap[HEAP_START..].as_chunks();
+        let words = words.iter().map(|&bytes| u32::from_le_bytes(bytes)).collect();
+        program.check(
+            &describe(seed, &target),
+            outcome.as_ref().map(|_| words).map_err(String::clone),
+        );
+        outcome.unwrap()
+    };
+    sizes.map(check).collect()
 }
 
 fn assert_valid(spirv: &[u32]) {
@@ -94,14 +134,68 @@ fn wide_subgroups_give_the_hosts_result() {
             1 => Forcing::NamedBarrier,
             _ => Forcing::Nothing,
         };
-        check(seed, &Kernel::with_collectives(seed), &target(size, reconverges), forcing);
+        check(
+            seed,
+            &Kernel::with_collectives(seed),
+            (&target(size, reconverges), Packing::Never),
+            forcing,
+        );
     }
+}
+
+#[test]
+fn warps_are_packed_into_subgroups_of_each_size() {
+    for size in [4, 8, 16] {
+        let is_packed = |seed: u64| {
+            let forcing = if seed % 4 == 3 { Forcing::Exit } else { Forcing::Nothing };
+            let how = (&target(size, true), Packing::Always);
+            check(seed, &Kernel::with_collectives(seed), how, forcing).packed == 32 / size
+        };
+        assert!(seeds(12).filter(|&seed| is_packed(seed)).count() > 0, "run more seeds");
+    }
+}
+
+#[test]
+fn whole_warps_are_scheduled_on_subgroups_of_each_size() {
+    for size in [4, 8, 16, 32] {
+        let is_by_warps = |seed: u64| {
+            let how = (&target(size, true), Packing::Never);
+            check(seed, &Kernel::with_collectives(seed), how, Forcing::Arrival).scheme.by_warps
+        };
+        assert!(seeds(6).filter(|&seed| is_by_warps(seed)).count() > 0, "run more seeds");
+    }
+}
+
+#[test]
+fn warps_in_roles_pass_their_words_on() {
+    let chosen = seeds(10).flat_map(|seed| check_program(seed, &Program::with_roles(seed)));
+    let chosen: Vec<_> = chosen.map(|one| (one.scheme.kind, one.scheme.by_warps)).collect();
+    for wanted in
+        [(SchemeKind::Direct, false), (SchemeKind::Scheduled, true), (SchemeKind::Scheduled, false)]
+    {
+        assert!(chosen.contains(&wanted), "no kernel got {wanted:?}: run more seeds");
+    }
+}
+
+#[test]
+fn tiles_give_the_hosts_products() {
+    seeds(3).for_each(|seed| drop(check_program(seed, &Program::with_products(seed, false))));
+}
+
+#[test]
+fn rolled_code_does_what_the_unrolled_says() {
+    seeds(3).for_each(|seed| drop(check_program(seed, &Program::unrolled(seed))));
 }
 
 #[test]
 fn control_flow_keeps_to_vulkans_rules() {
     for seed in seeds(10) {
-        check(seed, &Kernel::with_branches(seed), &Target::default(), Forcing::Nothing);
+        check(
+            seed,
+            &Kernel::with_branches(seed),
+            (&Target::default(), Packing::Never),
+            Forcing::Nothing,
+        );
     }
 }
 
@@ -179,6 +273,7 @@ fn the_interpreter_notices_a_missing_barrier() {
     };
     let mut kernel = Kernel::with_collectives(0);
     (kernel.block, kernel.address_bits) = ([64, 1, 1], 64);
-    let outcome = interpret(&kernel, &warp_instructions(""), &Target::default(), without_barriers);
-    assert!(outcome.unwrap_err().contains("race"));
+    let how = (&Target::default(), Packing::Never);
+    let outcome = interpret(&kernel, &warp_instructions(""), how, without_barriers);
+    assert!(outcome.is_err_and(|error| error.contains("race")));
 }

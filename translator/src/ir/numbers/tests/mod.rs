@@ -20,6 +20,7 @@ fn devices() -> [(&'static str, Device); 6] {
             f32: behaviour,
             f64: behaviour,
             exact_f16_conversions: exact_div_sqrt,
+            slow_f16_narrowing: false,
         };
         Device { arithmetic, has_f64, fast: false }
     };
