@@ -39,7 +39,7 @@ pub use back::Translation;
 pub use error::{Error, ErrorKind, Location, Problem, Severity, Warning};
 pub use front::container::{extract, kernel_names, link_groups};
 pub use manifest::Manifest;
-pub use module::Module;
+pub use module::{Attributes, Module};
 pub use options::{MathMode, MemoryMode, Options, Packing, Shape};
 pub use source::Source;
 pub use target::{Arithmetic, DriverFaults, Feature, FloatBehaviour, Target};

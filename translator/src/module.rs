@@ -2,6 +2,7 @@
 
 use crate::front::link::{Linked, layout};
 use crate::front::{Kernel, lower};
+use crate::ir::Storage;
 use crate::manifest::status::Site;
 use crate::manifest::{Parameter, Variables};
 use crate::{Error, Location, Options, Shape, Source, Target, Translation, Warning, pipeline};
@@ -9,6 +10,20 @@ use crate::{Error, Location, Options, Shape, Source, Target, Translation, Warnin
 /// One or more translation units, parsed and linked.
 #[derive(Debug)]
 pub struct Module(pub(crate) Linked);
+
+/// What a kernel declares and takes, with its callees.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Attributes {
+    /// The number in its unit's `.target`.
+    pub arch: Option<u32>,
+    /// The threads of its `.reqntid` or `.maxntid`.
+    pub max_threads: Option<u32>,
+    /// Bytes of static shared memory.
+    pub shared_bytes: u64,
+    /// Bytes of local memory for each thread, before any is moved to registers.
+    pub local_bytes: u64,
+}
 
 impl Module {
     /// Parses the sources, and links them together.
@@ -35,6 +50,24 @@ impl Module {
     pub fn parameters(&self, kernel: &str) -> Result<Vec<Parameter>, Error> {
         layout::parameters(self.0.program.function(self.0.kernel(kernel)?))
             .map_err(|diagnostic| self.0.sources.error(diagnostic))
+    }
+
+    /// What a kernel declares and takes, whatever the launch. It fails if an instruction is refused.
+    pub fn attributes(&self, kernel: &str) -> Result<Attributes, Error> {
+        let (options, target, shape) = Default::default();
+        let kernel = Kernel::new(&self.0, kernel, &options, &target, &shape)?;
+        let lowered =
+            lower::lower(&kernel).map_err(|mut all| self.0.sources.error(all.swap_remove(0)))?;
+        let append = |end: u64, item: &Storage| {
+            end.next_multiple_of(item.align.into()) + u64::from(item.size)
+        };
+        let required = kernel.threads();
+        Ok(Attributes {
+            arch: self.0.program.units[kernel.id.unit as usize].arch(),
+            max_threads: required.or(kernel.declared_max_threads()),
+            shared_bytes: lowered.function.shared.variables.iter().fold(0, append),
+            local_bytes: lowered.function.slots.iter().map(|(_, slot)| slot).fold(0, append),
+        })
     }
 
     /// The place in this module's PTX of a site from one of its manifests.

@@ -71,6 +71,15 @@ impl<'a> Kernel<'a> {
         self.shape.heaps.filter(|_| self.pointer == Ty::B64).unwrap_or(1).max(1)
     }
 
+    /// Whether heaps are reached by the device addresses in a table, not by descriptors.
+    pub(crate) fn has_heap_table(&self) -> bool {
+        let Shape { heap_table, pointers, .. } = self.shape;
+        *heap_table
+            && pointers.is_some()
+            && self.pointer == Ty::B64
+            && self.options.memory == MemoryMode::Descriptor
+    }
+
     /// Whether two bindings of global memory may reach the same bytes.
     pub(crate) fn buffers_may_overlap(&self) -> bool {
         self.shape.pointers.is_some()

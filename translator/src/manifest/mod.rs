@@ -193,6 +193,10 @@ pub enum Resource {
     /// With [`Shape::pointers`], a table of `[start, bytes]`, each a `u64`. It has an entry for each
     /// heap, then for the allocation of each of those pointers, then for the variables. The first 16
     /// bytes of the first entry, and of each heap, belong to no allocation.
+    ///
+    /// With [`Shape::heap_table`], a pointer's heap is its high word less 1, modulo the number of heaps.
+    /// One more entry follows for each heap: its device address as a `u64`, then as two `u32` the low word
+    /// of a pointer to its first byte, and the offset of its last byte. Its size is a multiple of 256.
     Bounds,
 }
 

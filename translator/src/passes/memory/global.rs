@@ -5,6 +5,8 @@
 //! shape lists the launch's pointers, every access goes through the heaps, and picks one by its high
 //! word. With many heaps that costs too much: an access then takes its base's heap, under a guard.
 //!
+//! Heaps that are too large or too many for descriptors are reached through [a table](heap_table).
+//!
 //! Without that list the loader is another program, which wants a binding for each pointer argument. It
 //! gets them if every access has an argument or a variable for its base, and the manifest's rule for
 //! such a binding is that no address leaves it.
@@ -14,6 +16,7 @@ use std::collections::BTreeSet;
 use smallvec::smallvec;
 
 use super::guards::{Confinement, Guards, own_area};
+use super::heap_table;
 use crate::MemoryMode;
 use crate::analysis::addresses::Addresses;
 use crate::front::Kernel;
@@ -53,6 +56,9 @@ pub(crate) fn bind_globals(kernel: &Kernel, mut function: Function) -> (Function
                     args[0],
                     &args[1..],
                 ),
+                (_, own) if kernel.has_heap_table() => {
+                    heap_table::access(kernel, b, op, own, &args)
+                }
                 (MemoryMode::Descriptor, Some(area)) => access_in(b, op, area, &args),
                 (MemoryMode::Descriptor, None) => access_heaps(b, op, 1..=kernel.heaps(), &args),
             })
@@ -74,6 +80,12 @@ fn route(kernel: &Kernel, function: &Function, addresses: &Addresses) -> Vec<(Va
     let routes: Vec<_> = match (&kernel.shape.pointers, kernel.shape.heaps) {
         _ if kernel.pointer == Ty::B32 || kernel.memory_mode() == MemoryMode::Address => {
             return Vec::new();
+        }
+        _ if kernel.has_heap_table() => {
+            return global()
+                .filter(|&address| addresses.is_near(address))
+                .filter_map(own)
+                .collect();
         }
         (None, None) => global().map(own).collect::<Option<_>>().unwrap_or_default(),
         // An offset that may be a distance between heaps is followed, as long as all heaps can be bound.

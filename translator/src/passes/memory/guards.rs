@@ -12,6 +12,7 @@
 use std::collections::BTreeSet;
 
 use super::findings::{Detail, Finding, Reported};
+use super::heap_table;
 use crate::MemoryMode;
 use crate::analysis::addresses::{Addresses, Base};
 use crate::front::Kernel;
@@ -30,6 +31,14 @@ pub(super) fn own_area(base: Base) -> Option<Area> {
         Base::Argument(offset) | Base::Unmarked(offset) => Some(Area::Pointer(offset)),
         Base::Variables | Base::Symbol(Symbol::Variable(_)) => Some(Area::Variables),
         _ => None,
+    }
+}
+
+/// The high word of the base that has this binding.
+pub(super) fn own_heap(b: &mut Builder, area: Area) -> Value {
+    match area {
+        Area::Pointer(offset) => b.input(Input::Argument(offset + 4)),
+        _ => b.input(Input::VariablesAddress(true)),
     }
 }
 
@@ -132,16 +141,15 @@ impl<'a> Guards<'a> {
     pub(super) fn guard(&self, b: &mut Builder, old: Value, op: Op, address: Value) -> Value {
         let Some(guard) = self.guards[old] else { return address };
         let is_inside = match guard {
+            Guard::AnyHeap if self.kernel.has_heap_table() => {
+                heap_table::is_in_heap(self.kernel, b, address)
+            }
             Guard::AnyHeap => (0..self.kernel.heaps()).fold(b.boolean(false), |others, entry| {
                 let is_inside = within_entry(b, address, entry);
                 b.or(is_inside, others)
             }),
             Guard::OwnHeap(area) => {
-                let own = match area {
-                    Area::Pointer(offset) => b.input(Input::Argument(offset + 4)),
-                    _ => b.input(Input::VariablesAddress(true)),
-                };
-                let heap = b.high(address);
+                let (own, heap) = (own_heap(b, area), b.high(address));
                 b.eq(heap, own)
             }
             Guard::OwnAllocation(area) => {

@@ -7,6 +7,7 @@ mod findings;
 mod generic;
 mod global;
 mod guards;
+mod heap_table;
 
 mod place;
 mod reshape;
