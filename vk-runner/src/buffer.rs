@@ -1,19 +1,19 @@
 //! Device memory as the user holds it.
 
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 
 use crate::heaps::Place;
-use crate::vulkan::RawBuffer;
-use crate::{Context, Error};
+use crate::vulkan::Span;
+use crate::{Context, Error, Memory, Region, Rows};
 
-/// Global memory, aligned to 256 bytes, or one of a module's variables. Clones share the memory,
-/// which is freed with the last of them.
+/// Global memory, aligned to 256 bytes, or a part of it such as one of a module's variables. Clones share
+/// the memory. It is freed once the last of them is gone, and the launches made before that have ended.
 #[derive(Clone)]
 pub struct Buffer {
-    allocation: Rc<Allocation>,
+    allocation: Arc<Allocation>,
     start: u64,
     size: u64,
 }
@@ -25,42 +25,69 @@ struct Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        self.context.0.heaps.borrow_mut().free(self.place.address);
+        self.context.heaps().free(self.place.address);
     }
 }
 
 impl Buffer {
-    pub(crate) fn allocate(context: &Context, size: u64, align: u64) -> Result<Self, Error> {
-        let place = context.0.heaps.borrow_mut().allocate(size, align)?;
-        let allocation = Rc::new(Allocation { context: context.clone(), place });
-        let Place { heap, offset, .. } = &allocation.place;
-        // The padding too, which a wide read of the last bytes may touch.
-        context.0.commands.zero(heap, *offset, (size + 1).next_multiple_of(16))?;
-        Ok(Self { allocation, start: 0, size })
+    pub(crate) fn allocate(
+        context: &Context,
+        size: u64,
+        align: u64,
+        memory: Memory,
+    ) -> Result<Self, Error> {
+        let place = context.heaps_with_frees_done().allocate(size, align, memory)?;
+        Ok(Self::at(context, place))
     }
 
-    /// A part of this buffer.
-    pub(crate) fn part(&self, start: u64, size: u64) -> Self {
-        Self { allocation: self.allocation.clone(), start: self.start + start, size }
+    pub(crate) fn at(context: &Context, place: Place) -> Self {
+        let size = place.span.size;
+        Self {
+            allocation: Arc::new(Allocation { context: context.clone(), place }),
+            start: 0,
+            size,
+        }
+    }
+
+    /// Gives a new allocation these first bytes. The rest becomes zero, and so does the padding, which a
+    /// wide read of the last bytes may touch.
+    pub(crate) fn initialize(&self, first: &[u8]) -> Result<(), Error> {
+        let (span, given) = (self.span(), first.len() as u64);
+        let rest =
+            span.buffer.span(span.offset + given, (self.size + 1).next_multiple_of(16) - given);
+        self.context().device().batch(|batch| {
+            batch.write(&Region::of(span.part(0, given)), first, Rows::line(given))?;
+            batch.fill(&Region::of(rest), &[0])
+        })
+    }
+
+    /// So many bytes of it, from `offset` on.
+    pub fn part(&self, offset: u64, size: u64) -> Result<Self, Error> {
+        if offset.saturating_add(size) > self.size {
+            return Err(Error::Invalid(format!(
+                "{size} bytes at offset {offset} do not fit in {} bytes",
+                self.size
+            )));
+        }
+        Ok(Self { allocation: self.allocation.clone(), start: self.start + offset, size })
     }
 
     pub(crate) fn context(&self) -> &Context {
         &self.allocation.context
     }
 
-    /// The Vulkan buffer that holds it, and its first byte there.
-    pub(crate) fn storage(&self) -> (&Rc<RawBuffer>, u64) {
-        (&self.allocation.place.heap, self.allocation.place.offset + self.start)
+    pub(crate) fn span(&self) -> Span {
+        self.allocation.place.span.part(self.start, self.size)
     }
 
-    /// A 64-bit pointer to its first byte.
-    pub(crate) fn address(&self) -> u64 {
+    /// A 64-bit pointer to its first byte. In [`Memory::Host`], the host has it there too.
+    pub fn address(&self) -> u64 {
         self.allocation.place.address + self.start
     }
 
     /// Gives it the name that reports of bad accesses will use.
     pub fn named(self, name: impl Into<String>) -> Self {
-        self.context().0.heaps.borrow_mut().name(self.allocation.place.address, name.into());
+        self.context().heaps().name(self.allocation.place.address, name.into());
         self
     }
 
@@ -69,25 +96,22 @@ impl Buffer {
         self.size
     }
 
-    /// Writes `values`, starting at byte `offset`.
+    /// Writes `values`, starting at byte `offset`. It waits for no stream.
     pub fn write<T: Pod>(&self, offset: u64, values: &[T]) -> Result<(), Error> {
-        let bytes: &[u8] = bytemuck::cast_slice(values);
-        if offset.saturating_add(bytes.len() as u64) > self.size {
-            let (length, size) = (bytes.len(), self.size);
-            return Err(Error::Invalid(format!(
-                "{length} bytes at offset {offset} do not fit in {size} bytes"
-            )));
-        }
-        let (heap, start) = self.storage();
-        self.context().0.commands.upload(heap, start + offset, bytes)
+        let rows = Rows::line(size_of_val(values) as u64);
+        let region = self.region(offset, rows)?;
+        self.context()
+            .device()
+            .batch(|batch| batch.write(&region, bytemuck::cast_slice(values), rows))
     }
 
-    /// Reads all the whole elements that it holds.
+    /// Reads all the whole elements that it holds. It waits for no stream.
     pub fn read<T: Pod>(&self) -> Result<Vec<T>, Error> {
         let mut values =
             vec![T::zeroed(); (self.size as usize).checked_div(size_of::<T>()).unwrap_or(0)];
-        let (heap, start) = self.storage();
-        self.context().0.commands.download(heap, start, bytemuck::cast_slice_mut(&mut values))?;
+        let rows = Rows::line(size_of_val(&*values) as u64);
+        let (region, bytes) = (self.region(0, rows)?, bytemuck::cast_slice_mut(&mut values));
+        self.context().device().batch(|batch| batch.read(&region, bytes, rows))?;
         Ok(values)
     }
 }

@@ -1,14 +1,14 @@
 //! Results kept on disk between runs: probes, translations and the driver's compiled pipelines.
 //!
-//! An entry is a file, named by a hash of the running program's build and of all that the result
+//! An entry is a file, named by a hash of this library's build and of all that the result
 //! depends on. It starts with a checksum and is renamed into place, so a damaged entry is a miss
 //! and concurrent runs need no lock. No failure here is an error: the work is done again.
 
 use std::hash::{Hash, Hasher};
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
+use findshlibs::{Avma, IterationControl, Segment, SharedLibrary, TargetSharedLibrary};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use twox_hash::XxHash3_128;
@@ -35,21 +35,33 @@ pub(crate) fn digest(value: impl Hash) -> u128 {
     hasher.0.finish_128()
 }
 
+/// Stands for the file that holds this code. Inside Python or a CUDA program, that is not the program.
+fn own_build() -> Option<u128> {
+    let (here, mut build) = (Avma(own_build as *const () as usize), None);
+    TargetSharedLibrary::each(|file| {
+        if !file.segments().any(|segment| segment.is_load() && segment.contains_avma(file, here)) {
+            return IterationControl::Continue;
+        }
+        // The linker's hash is best: it stays true if the file is replaced while it is loaded.
+        build = file.id().map(|id| digest(id.as_bytes())).or_else(|| {
+            let about = std::fs::metadata(file.name()).ok()?;
+            Some(digest((file.name(), about.len(), about.modified().ok()?)))
+        });
+        IterationControl::Break
+    });
+    build
+}
+
 /// A folder of entries.
 pub(crate) struct Cache {
     folder: PathBuf,
-    build: (PathBuf, u64, SystemTime),
+    build: u128,
 }
 
 impl Cache {
-    /// The cache in `folder`, unless this build of the program cannot be told from others.
+    /// The cache in `folder`, unless this build cannot be told from others.
     pub(crate) fn new(folder: &Path) -> Option<Self> {
-        let program = std::env::current_exe().ok()?;
-        let file = program.metadata().ok()?;
-        Some(Self {
-            folder: folder.to_owned(),
-            build: (program, file.len(), file.modified().ok()?),
-        })
+        Some(Self { folder: folder.to_owned(), build: own_build()? })
     }
 
     fn entry(&self, key: impl Hash) -> (u128, PathBuf) {

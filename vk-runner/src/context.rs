@@ -1,32 +1,32 @@
 //! An address space on a device, with the options that its kernels are translated under.
 
-use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::rc::Rc;
+use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 
 use bytemuck::Pod;
-use ptx2spv_translator::manifest::malloc;
-use ptx2spv_translator::{FloatBehaviour, Options, Target, extract};
+use ptx2spv_translator::{Attributes, FloatBehaviour, Options, Target, extract};
 
-use crate::heaps::{self, Heaps, Place};
-use crate::vulkan::Commands;
-use crate::{Buffer, Device, Error, Module, Program};
+use crate::heaps::{self, Heaps};
+use crate::images::HandleNumbers;
+use crate::malloc::MallocHeap;
+use crate::vulkan::Gpu;
+use crate::{Addresses, Buffer, Device, Error, Memory, Module, Program, cache, locked};
 
-/// Buffers and modules that work together. It belongs to one thread; a [`Device`] can have many.
+/// Buffers and modules that work together. Clones share it, also between threads.
 #[derive(Clone)]
-pub struct Context(pub(crate) Rc<Shared>);
+pub struct Context(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub(crate) device: Device,
     pub(crate) options: Options,
     pub(crate) target: Target,
-    pub(crate) commands: Commands,
-    pub(crate) heaps: RefCell<Heaps>,
-    pub(crate) handles_made: Cell<u32>,
-    pub(crate) launches_made: Cell<u32>,
-    /// The memory for `malloc`, once a kernel has needed it, and the bytes that it is to offer.
-    pub(crate) malloc_heap: RefCell<Option<Place>>,
-    pub(crate) malloc_limit: Cell<u64>,
+    heaps: Mutex<Heaps>,
+    /// Signals that a launch has ended, for which a free was waiting.
+    pub(crate) memory_freed: Condvar,
+    pub(crate) handle_numbers: Mutex<HandleNumbers>,
+    pub(crate) launches_made: AtomicU32,
+    pub(crate) malloc_heap: Mutex<MallocHeap>,
 }
 
 impl Device {
@@ -42,15 +42,23 @@ impl Device {
         options: &Options,
         ceiling: Option<&Target>,
     ) -> Result<Context, Error> {
-        let own = self.target()?;
-        Context::new(
-            self,
-            options,
-            ceiling.map_or_else(|| own.clone(), |ceiling| common(own, ceiling)),
-        )
+        self.context_in(Addresses::Private, options, ceiling)
     }
 
-    /// Bytes in the largest buffer of a context in descriptor mode. Address mode lifts this limit.
+    /// The same, with a say in where its memory lies.
+    pub fn context_in(
+        &self,
+        addresses: Addresses,
+        options: &Options,
+        ceiling: Option<&Target>,
+    ) -> Result<Context, Error> {
+        let own = self.target()?;
+        let target = ceiling.map_or_else(|| own.clone(), |ceiling| common(own, ceiling));
+        Context::with_addresses(self, addresses, options, target)
+    }
+
+    /// Bytes in the largest buffer that one descriptor reaches. While a context in descriptor mode has a
+    /// larger one, its kernels need `bufferDeviceAddress`, and are slower.
     pub fn max_bound_buffer_bytes(&self) -> u64 {
         heaps::largest_bound_allocation(&self.0.gpu)
     }
@@ -58,35 +66,68 @@ impl Device {
 
 impl Context {
     pub(crate) fn new(device: &Device, options: &Options, target: Target) -> Result<Self, Error> {
-        Ok(Self(Rc::new(Shared {
+        Self::with_addresses(device, Addresses::Private, options, target)
+    }
+
+    fn with_addresses(
+        device: &Device,
+        addresses: Addresses,
+        options: &Options,
+        target: Target,
+    ) -> Result<Self, Error> {
+        Ok(Self(Arc::new(Shared {
             device: device.clone(),
             options: options.clone(),
+            heaps: Mutex::new(Heaps::new(&device.0.gpu, addresses, options, &target)?),
             target,
-            commands: Commands::new(&device.0.gpu)?,
-            heaps: RefCell::new(Heaps::new(&device.0.gpu, options)),
-            handles_made: Cell::new(0),
-            launches_made: Cell::new(0),
-            malloc_heap: RefCell::new(None),
-            malloc_limit: Cell::new(malloc::DEFAULT_LIMIT),
+            memory_freed: Condvar::new(),
+            handle_numbers: Mutex::default(),
+            launches_made: AtomicU32::new(0),
+            malloc_heap: Mutex::default(),
         })))
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    pub(crate) fn gpu(&self) -> &Arc<Gpu> {
+        &self.0.device.0.gpu
+    }
+
+    /// No buffer may be dropped while this is held.
+    pub(crate) fn heaps(&self) -> MutexGuard<'_, Heaps> {
+        locked(&self.0.heaps)
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
     /// Says that allocations of these sizes will follow, so that they are kept together and no
     /// more memory is taken than they need. It is optional.
     pub fn reserve(&self, sizes: impl IntoIterator<Item = u64>) {
-        self.0.heaps.borrow_mut().reserve(sizes.into_iter());
+        self.heaps().reserve(sizes.into_iter());
     }
 
     /// A buffer that holds `values`.
     pub fn buffer<T: Pod>(&self, values: &[T]) -> Result<Buffer, Error> {
-        let buffer = self.zeroed(size_of_val(values) as u64)?;
-        buffer.write(0, values)?;
+        let buffer = self.allocate(size_of_val(values) as u64, Memory::Device)?;
+        buffer.initialize(bytemuck::cast_slice(values))?;
         Ok(buffer)
     }
 
     /// A buffer of so many bytes, all zero.
     pub fn zeroed(&self, bytes: u64) -> Result<Buffer, Error> {
-        Buffer::allocate(self, bytes, 1)
+        let buffer = self.allocate(bytes, Memory::Device)?;
+        buffer.initialize(&[])?;
+        Ok(buffer)
+    }
+
+    /// A buffer of so many bytes, which hold whatever they last did.
+    pub fn allocate(&self, bytes: u64, memory: Memory) -> Result<Buffer, Error> {
+        Buffer::allocate(self, bytes, 1, memory)
     }
 
     /// Loads a module from PTX text, or from the bytes of any file that holds it.
@@ -96,7 +137,24 @@ impl Context {
 
     /// Gives a program's variables their memory. Each kernel is translated when it is first launched.
     pub fn load(&self, program: &Program) -> Result<Module, Error> {
-        Module::load(self, program)
+        self.load_in(program, Memory::Device)
+    }
+
+    /// The same, with the variables in this kind of memory.
+    pub fn load_in(&self, program: &Program, memory: Memory) -> Result<Module, Error> {
+        Module::load(self, program, memory)
+    }
+
+    /// What a kernel of a program declares and takes. The answer is kept in the device's cache.
+    pub fn attributes(&self, program: &Program, kernel: &str) -> Result<Attributes, Error> {
+        let (cache, key) = (self.device().0.cache.as_ref(), ("attributes", program.digest, kernel));
+        Ok(cache::remember(cache, key, || program.parsed().attributes(kernel))?)
+    }
+
+    /// Whether an address lies in its memory, allocated or not.
+    pub fn owns(&self, address: u64) -> bool {
+        let layout = self.heaps().layout();
+        layout.ranges.iter().any(|&[start, bytes]| address.wrapping_sub(start) < bytes)
     }
 }
 

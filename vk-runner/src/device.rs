@@ -2,14 +2,14 @@
 
 use std::fmt;
 use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 
 use ash::vk;
 use ptx2spv_translator::Target;
 
 use crate::cache::{self, Cache};
 use crate::vulkan::{Gpu, Instance, Physical};
-use crate::{Error, probe};
+use crate::{Batch, Error, probe};
 
 /// Environment variables that start so may change what a driver does.
 const DRIVER_SETTINGS: [&str; 13] = [
@@ -45,6 +45,22 @@ pub struct DeviceInfo {
     pub vulkan: String,
     /// Why no kernel can run on it, if that is so.
     pub unusable: Option<String>,
+}
+
+/// The size of a device, for a program that lays out its work by it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Capacity {
+    /// Bytes of its own memory.
+    pub memory_bytes: u64,
+    /// The longest side of an image with one, two and three axes.
+    pub image_sides: [u32; 3],
+    /// The most layers of an image, where a cube counts as six.
+    pub image_layers: u32,
+    /// The most texels of a texture in linear memory.
+    pub linear_texels: u32,
+    /// Whether it can have [`Memory::Host`](crate::Memory::Host).
+    pub shares_host_memory: bool,
 }
 
 /// The kinds of device, from the most wanted.
@@ -90,6 +106,10 @@ pub(crate) struct OpenDevice {
     pub(crate) cache: Option<Cache>,
     /// Stands for the device, its driver and the driver's settings.
     pub(crate) identity: u128,
+    /// Batches that are not in use.
+    pub(crate) spare_batches: Mutex<Vec<Batch>>,
+    /// Held for writing by a batch whose work may be undone, and for reading by all others.
+    pub(crate) turn: Arc<RwLock<()>>,
     info: DeviceInfo,
     target: OnceLock<Result<Target, Error>>,
 }
@@ -124,6 +144,8 @@ impl Device {
             gpu: Gpu::open(physical)?,
             validate: options.validate,
             cache: options.cache.as_deref().and_then(Cache::new),
+            spare_batches: Mutex::default(),
+            turn: Arc::default(),
             info,
             target: OnceLock::new(),
         })))
@@ -132,6 +154,32 @@ impl Device {
     /// What the device says of itself.
     pub fn info(&self) -> &DeviceInfo {
         &self.0.info
+    }
+
+    /// The bytes that tell it from the machine's other devices.
+    pub fn uuid(&self) -> [u8; 16] {
+        self.0.gpu.physical.uuid
+    }
+
+    /// How much it can hold.
+    pub fn capacity(&self) -> Capacity {
+        let (gpu, limits) = (&self.0.gpu, self.0.gpu.limits());
+        Capacity {
+            memory_bytes: gpu.physical.memory_bytes(),
+            image_sides: [
+                limits.max_image_dimension1_d,
+                limits.max_image_dimension2_d,
+                limits.max_image_dimension3_d,
+            ],
+            image_layers: limits.max_image_array_layers,
+            linear_texels: limits.max_texel_buffer_elements,
+            shares_host_memory: gpu.imports_host_memory(),
+        }
+    }
+
+    /// Whether it has been given up on, as after a timeout. Its driver may then still be at work.
+    pub fn is_abandoned(&self) -> bool {
+        self.0.gpu.is_abandoned()
     }
 
     /// All that a translation needs to know of the device. The first call runs small kernels to

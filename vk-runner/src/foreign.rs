@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::vulkan::{Descriptor, DescriptorSet, RawBuffer, Shader};
-use crate::{Context, Error, kernel};
+use crate::vulkan::{Descriptor, DescriptorSet, RawBuffer, Residence, Shader};
+use crate::{Context, Error, Region, Rows, kernel};
 
 impl Context {
     /// Dispatches a trusted compute shader `runs` times, each on storage buffers that start with
@@ -16,9 +16,11 @@ impl Context {
         groups: [u32; 3],
         runs: usize,
     ) -> Result<Vec<Duration>, Error> {
-        let commands = &self.0.commands;
-        let allocate = |words: &Vec<u32>| RawBuffer::new(&commands.gpu, 4 * words.len() as u64);
-        let storage = buffers.iter().map(allocate).collect::<Result<Vec<_>, _>>()?;
+        let allocate = |words: &Vec<u32>| {
+            let size = size_of_val(&**words) as u64;
+            Ok(RawBuffer::new(self.gpu(), size, Residence::Device)?.span(0, size))
+        };
+        let storage = buffers.iter().map(allocate).collect::<Result<Vec<_>, Error>>()?;
         let descriptors: Vec<_> = (0..).zip(storage.iter().map(Descriptor::storage)).collect();
         let shader = Shader {
             spirv,
@@ -29,22 +31,22 @@ impl Context {
             full_subgroups: false,
         };
         let set = DescriptorSet::new(&kernel::compile(&self.0.device, &shader)?, descriptors)?;
-        let mut times = Vec::new();
-        for _ in 0..runs {
-            for (raw, words) in storage.iter().zip(&*buffers) {
-                commands.upload(raw, 0, bytemuck::cast_slice(words))?;
+        self.device().batch(|batch| {
+            let mut times = Vec::new();
+            for _ in 0..runs {
+                for (span, words) in storage.iter().zip(&*buffers) {
+                    let bytes = bytemuck::cast_slice(words);
+                    batch.write(&Region::of(span.clone()), bytes, Rows::line(span.size))?;
+                }
+                batch.finish()?;
+                let constants = bytemuck::cast_slice(push_constants);
+                times.push(batch.commands.time_dispatch(&set, constants, groups, None)?);
             }
-            commands.flush(None)?;
-            times.push(commands.dispatch(
-                &set,
-                bytemuck::cast_slice(push_constants),
-                groups,
-                None,
-            )?);
-        }
-        for (raw, words) in storage.iter().zip(buffers) {
-            commands.download(raw, 0, bytemuck::cast_slice_mut(words))?;
-        }
-        Ok(times)
+            for (span, words) in storage.iter().zip(buffers) {
+                let bytes = bytemuck::cast_slice_mut(words);
+                batch.read(&Region::of(span.clone()), bytes, Rows::line(span.size))?;
+            }
+            Ok(times)
+        })
     }
 }

@@ -1,23 +1,24 @@
 //! One kernel, translated for one shape of launch, and its pipeline.
 
-use std::cell::OnceCell;
 use std::io::Write;
 use std::process::{Command, Stdio};
-use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
 
 use ash::vk::DescriptorType;
-use ptx2spv_translator::manifest::SpecializationKind;
+use ptx2spv_translator::manifest::{Resource, SpecializationKind};
 use ptx2spv_translator::{Manifest, Shape};
 
-use crate::vulkan::{Descriptor, DescriptorSet, Gpu, Pipeline, Shader};
+use crate::images::LaunchImages;
+use crate::vulkan::{Gpu, Pipeline, Shader};
 use crate::{Context, Device, Error, Program, cache};
 
 pub(crate) struct Kernel {
+    /// It lacks the variables, which are the same for all kernels of a program, and may be large.
     pub(crate) manifest: Manifest,
     spirv: Vec<u32>,
     block: [u32; 3],
     dynamic_shared: u32,
-    pipeline: OnceCell<Rc<Pipeline>>,
+    pipeline: OnceLock<Result<Arc<Pipeline>, Error>>,
 }
 
 impl Kernel {
@@ -30,37 +31,34 @@ impl Kernel {
         let (options, target) = (&context.0.options, &context.0.target);
         let key = ("kernel", program.digest, name, options, target, shape);
         let (spirv, manifest) = cache::remember(context.0.device.0.cache.as_ref(), key, || {
-            let translation = program.parsed().translate(name, options, target, shape)?;
+            let mut translation = program.parsed().translate(name, options, target, shape)?;
+            translation.manifest.variables = Default::default();
             Ok::<_, Error>((translation.spirv, translation.manifest))
         })?;
         let block = shape.block.expect("a launch fixes its block");
         let dynamic_shared = shape.dynamic_shared.expect("a launch fixes its shared memory");
-        Ok(Self { manifest, spirv, block, dynamic_shared, pipeline: OnceCell::new() })
+        Ok(Self { manifest, spirv, block, dynamic_shared, pipeline: OnceLock::new() })
     }
 
-    /// The pipeline, with these descriptors bound. It is compiled on the first call.
-    pub(crate) fn bind(
+    /// The pipeline, for a launch with these images. It is compiled on the first call.
+    pub(crate) fn pipeline(
         &self,
         device: &Device,
-        descriptors: Vec<(u32, Descriptor)>,
-    ) -> Result<Rc<DescriptorSet>, Error> {
-        let pipeline = match self.pipeline.get() {
-            Some(pipeline) => pipeline,
-            None => {
-                let shader = self.shader(&descriptors);
-                self.check_limits(&device.0.gpu, &shader)?;
-                let compiled = compile(device, &shader)?;
-                self.pipeline.get_or_init(|| compiled)
-            }
+        images: &LaunchImages,
+    ) -> Result<&Arc<Pipeline>, Error> {
+        let make = || {
+            let shader = self.shader(images);
+            self.check_limits(&device.0.gpu, &shader)?;
+            compile(device, &shader)
         };
-        DescriptorSet::new(pipeline, descriptors)
+        self.pipeline.get_or_init(make).as_ref().map_err(Error::clone)
     }
 
     fn invocations(&self) -> u32 {
         self.block.iter().product::<u32>().next_multiple_of(self.manifest.workgroup.multiple_of)
     }
 
-    fn shader(&self, descriptors: &[(u32, Descriptor)]) -> Shader<'_> {
+    fn shader(&self, images: &LaunchImages) -> Shader<'_> {
         let manifest = &self.manifest;
         let value = |kind| match kind {
             SpecializationKind::Invocations => self.invocations(),
@@ -70,12 +68,15 @@ impl Kernel {
             SpecializationKind::DynamicSharedBytes => self.dynamic_shared,
             other => unreachable!("the translator of this release has no {other:?}"),
         };
+        let kind = |resource: &Resource| match resource {
+            Resource::Image { slot, view } => images.kind(slot, *view),
+            _ => DescriptorType::STORAGE_BUFFER,
+        };
         Shader {
             spirv: &self.spirv,
             entry_point: &manifest.entry_point,
-            bindings: descriptors
-                .iter()
-                .map(|(number, descriptor)| (*number, descriptor.kind))
+            bindings: (manifest.bindings.iter())
+                .map(|binding| (binding.binding, kind(&binding.resource)))
                 .collect(),
             push_constant_bytes: manifest.push_constant_bytes.next_multiple_of(4),
             constants: manifest
@@ -143,7 +144,7 @@ impl Kernel {
 }
 
 /// Makes a pipeline, with the help of what the driver left in the cache.
-pub(crate) fn compile(device: &Device, shader: &Shader) -> Result<Rc<Pipeline>, Error> {
+pub(crate) fn compile(device: &Device, shader: &Shader) -> Result<Arc<Pipeline>, Error> {
     if device.0.validate {
         validate(shader.spirv)?;
     }

@@ -1,7 +1,8 @@
 //! Runs PTX kernels on Vulkan devices.
 //!
 //! A [`Device`] has [`Context`]s. A context has [`Buffer`]s and [`Module`]s, and a module runs
-//! [`Launch`]es. Vulkan is loaded when the first device is opened.
+//! [`Launch`]es. A [`Stream`] queues launches and copies, and runs them while the caller goes on.
+//! Threads can share all of these. Vulkan is loaded when the first device is opened.
 //!
 //! ```
 //! use ptx2spv_runner::{Device, Launch};
@@ -23,6 +24,7 @@
 
 #![warn(missing_docs)]
 
+mod batch;
 mod buffer;
 mod cache;
 mod context;
@@ -30,6 +32,7 @@ mod device;
 mod error;
 #[cfg(feature = "foreign-shaders")]
 mod foreign;
+mod function;
 mod heaps;
 mod images;
 mod kernel;
@@ -38,16 +41,27 @@ mod malloc;
 mod module;
 mod probe;
 mod status;
+mod stream;
 mod vulkan;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use ptx2spv_translator as translator;
 pub use ptx2spv_translator::{MathMode, MemoryMode, Options, Packing, Source, Target};
 
+pub use crate::batch::{Batch, Region, Rows};
 pub use crate::buffer::Buffer;
 pub use crate::context::Context;
-pub use crate::device::{Device, DeviceInfo, DeviceOptions};
+pub use crate::device::{Capacity, Device, DeviceInfo, DeviceOptions};
 pub use crate::error::{Error, ErrorKind};
+pub use crate::heaps::{Addresses, Memory};
 pub use crate::images::{Handle, Image, ImageLayout, Reading};
-pub use crate::launch::{Argument, Launch, Report};
+pub use crate::launch::{Argument, Launch, Prepared, Printed, Report};
 pub use crate::module::{Module, Program};
 pub use crate::status::Fault;
+pub use crate::stream::{Event, Stream};
+
+/// Locks a mutex. One thread's panic is no reason to stop the others.
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,16 +1,14 @@
 //! Programs, and modules: programs whose variables have memory on a device.
 
-use std::cell::RefCell;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fmt;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use ptx2spv_translator::{self as translator, MemoryMode, Shape, Source};
+use ptx2spv_translator::{self as translator, MemoryMode, Source};
 
+use crate::function::Function;
 use crate::heaps::Pointers;
-use crate::kernel::Kernel;
-use crate::{Buffer, Context, Error, cache};
+use crate::{Buffer, Context, Error, Memory, cache, locked};
 
 /// Parsed and linked PTX. It needs no device, and any number of contexts can load it.
 #[derive(Clone, Debug)]
@@ -18,6 +16,8 @@ pub struct Program {
     parsed: Arc<translator::Module>,
     /// Stands for the sources.
     pub(crate) digest: u128,
+    /// Whether it may read `%dynamic_smem_size` or `%total_smem_size`.
+    pub(crate) asks_shared_size: bool,
 }
 
 impl Program {
@@ -27,7 +27,8 @@ impl Program {
         let digest = cache::digest(Vec::from_iter(
             sources.iter().map(|source| (&source.name, &source.text, source.first_line)),
         ));
-        Ok(Self { parsed: Arc::new(translator::Module::link(sources)?), digest })
+        let asks_shared_size = sources.iter().any(|source| source.text.contains("_smem_size"));
+        Ok(Self { parsed: Arc::new(translator::Module::link(sources)?), digest, asks_shared_size })
     }
 
     /// Its kernels, their parameters and its variables.
@@ -36,19 +37,22 @@ impl Program {
     }
 }
 
-/// A program in a context. Its variables keep their values from one launch to the next.
+/// A program in a context. Its variables keep their values from one launch to the next. Clones share them.
+#[derive(Clone)]
 pub struct Module {
     pub(crate) context: Context,
     pub(crate) program: Program,
     pub(crate) pointers: Pointers,
     pub(crate) variables: Buffer,
-    kernels: RefCell<HashMap<(String, Shape), Rc<Kernel>>>,
-    /// Digests of the launches in which the driver has cut a loop short.
-    pub(crate) long_launches: RefCell<HashSet<u128>>,
+    functions: Arc<Mutex<HashMap<String, Arc<Function>>>>,
 }
 
 impl Module {
-    pub(crate) fn load(context: &Context, program: &Program) -> Result<Self, Error> {
+    pub(crate) fn load(
+        context: &Context,
+        program: &Program,
+        memory: Memory,
+    ) -> Result<Self, Error> {
         let pointers = Pointers { bytes: program.parsed.address_bits() as usize / 8 };
         if pointers.bytes < 8 && context.0.options.memory == MemoryMode::Address {
             return Err(Error::Invalid(
@@ -60,9 +64,8 @@ impl Module {
             context: context.clone(),
             program: program.clone(),
             pointers,
-            variables: Buffer::allocate(context, layout.size, layout.align.into())?,
-            kernels: RefCell::default(),
-            long_launches: RefCell::default(),
+            variables: Buffer::allocate(context, layout.size, layout.align.into(), memory)?,
+            functions: Arc::default(),
         };
         module.reset_variables()?;
         Ok(module)
@@ -77,8 +80,12 @@ impl Module {
     pub fn reset_variables(&self) -> Result<(), Error> {
         let layout = self.program.parsed.variables();
         let base = self.address_of(&self.variables)?;
-        let mut bytes = vec![0; layout.size as usize];
-        for variable in &layout.items {
+        let end = |variable: &translator::manifest::Variable| {
+            variable.offset + variable.initial.len() as u64
+        };
+        let initialized = || layout.items.iter().filter(|variable| !variable.initial.is_empty());
+        let mut bytes = vec![0; initialized().map(end).max().unwrap_or(0) as usize];
+        for variable in initialized() {
             let own = &mut bytes[variable.offset as usize..];
             own[..variable.initial.len()].copy_from_slice(&variable.initial);
             for relocation in &variable.relocations {
@@ -87,7 +94,7 @@ impl Module {
                 own[relocation.at as usize..][..size].copy_from_slice(&value.to_le_bytes()[..size]);
             }
         }
-        self.variables.write(0, &bytes)
+        self.variables.initialize(&bytes)
     }
 
     /// The memory of a `.global` or `.const` variable.
@@ -95,27 +102,31 @@ impl Module {
         let found =
             self.program.parsed.variables().items.iter().find(|variable| variable.name == name);
         let variable = found.ok_or_else(|| Error::no_variable(name))?;
-        Ok(self.variables.part(variable.offset, variable.size))
+        self.variables.part(variable.offset, variable.size)
+    }
+
+    /// The memory of all its variables, each at the offset that the program gives it.
+    pub fn variables(&self) -> &Buffer {
+        &self.variables
     }
 
     /// The pointer by which this module's kernels reach `buffer`, for storing in memory.
     pub fn address_of(&self, buffer: &Buffer) -> Result<u64, Error> {
-        if !Rc::ptr_eq(&buffer.context().0, &self.context.0) {
+        if !buffer.context().is(&self.context) {
             return Err(Error::Invalid("the buffer belongs to another context".into()));
         }
         self.pointers.narrow(buffer.address() + buffer.size())?;
         self.pointers.narrow(buffer.address())
     }
 
-    /// A kernel, translated for a launch of this shape.
-    pub(crate) fn kernel(&self, name: &str, shape: &Shape) -> Result<Rc<Kernel>, Error> {
-        let key = (name.to_owned(), shape.clone());
-        if let Some(kernel) = self.kernels.borrow().get(&key) {
-            return Ok(kernel.clone());
+    pub(crate) fn function(&self, name: &str) -> Result<Arc<Function>, Error> {
+        let mut functions = locked(&self.functions);
+        if let Some(function) = functions.get(name) {
+            return Ok(function.clone());
         }
-        let kernel = Rc::new(Kernel::translate(&self.context, &self.program, name, shape)?);
-        self.kernels.borrow_mut().insert(key, kernel.clone());
-        Ok(kernel)
+        let function = Arc::new(Function::new(name, self.program.parsed.parameters(name)?));
+        functions.insert(name.to_owned(), function.clone());
+        Ok(function)
     }
 }
 

@@ -1,8 +1,11 @@
 //! Textures, surfaces and samplers: what a kernel's handles stand for.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use ptx2spv_translator::images::{ChannelType, Geometry, Object, Sampling, Texels};
 
-use crate::{Buffer, Context, Error, Image};
+use crate::{Buffer, Context, Error, Image, locked};
 
 /// What a kernel sees of integer texels.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Deserialize)]
@@ -28,10 +31,29 @@ impl Reading {
 /// A texture, surface or sampler. Pass it as an argument, or bind a reference to it.
 #[derive(Clone, Debug)]
 pub struct Handle {
-    pub(super) context: Context,
     pub(super) object: Object,
     pub(super) source: Source,
-    number: u32,
+    pub(super) number: Arc<Number>,
+}
+
+/// The numbers of a context's handles. They are used again, since a kernel that loads handles from memory
+/// is translated for their values.
+#[derive(Default)]
+pub(crate) struct HandleNumbers {
+    made: u32,
+    free: BTreeSet<u32>,
+}
+
+#[derive(Debug)]
+pub(super) struct Number {
+    pub(super) context: Context,
+    value: u32,
+}
+
+impl Drop for Number {
+    fn drop(&mut self) {
+        locked(&self.context.0.handle_numbers).free.insert(self.value);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -46,14 +68,16 @@ impl Handle {
         if let Some(flaw) = object.flaw() {
             return Err(Error::Invalid(flaw.into()));
         }
-        let number = context.0.handles_made.replace(context.0.handles_made.get().wrapping_add(1));
-        Ok(Self { context: context.clone(), object, source, number })
+        let mut numbers = locked(&context.0.handle_numbers);
+        let value = numbers.free.pop_first().unwrap_or(numbers.made);
+        numbers.made = numbers.made.max(value + 1);
+        Ok(Self { object, source, number: Arc::new(Number { context: context.clone(), value }) })
     }
 
     /// The 64-bit value by which a kernel names it. A launch whose kernel loads that from memory
     /// must list the handle with [`Launch::reachable`](crate::Launch::reachable).
     pub fn value(&self) -> u64 {
-        self.object.handle(self.number)
+        self.object.handle(self.number.value)
     }
 }
 

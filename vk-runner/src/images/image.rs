@@ -1,15 +1,15 @@
 //! Images as the user holds them: CUDA's arrays.
 
 use std::fmt;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use ash::vk::ImageViewType;
 use bytemuck::Pod;
 use ptx2spv_translator::images::{ChannelType, Geometry, Object, Texels};
 
 use super::formats::raw_format;
-use crate::vulkan::{HostBuffer, ImageShape, RawImage, Transfer};
-use crate::{Context, Error};
+use crate::vulkan::{ImageShape, RawImage};
+use crate::{Context, Error, Region, Rows};
 
 const CUBE_FACES: u32 = 6;
 
@@ -126,8 +126,8 @@ impl ImageLayout {
 /// ```
 #[derive(Clone)]
 pub struct Image {
-    pub(super) context: Context,
-    pub(super) raw: Rc<RawImage>,
+    pub(crate) context: Context,
+    pub(crate) raw: Arc<RawImage>,
     pub(super) texels: Texels,
 }
 
@@ -135,7 +135,8 @@ impl Context {
     /// An image of zeros.
     pub fn image(&self, layout: &ImageLayout) -> Result<Image, Error> {
         let (texels, shape) = layout.resolve()?;
-        Ok(Image { context: self.clone(), raw: RawImage::new(&self.0.commands, shape)?, texels })
+        let raw = self.device().batch(|batch| RawImage::new(&mut batch.commands, shape))?;
+        Ok(Image { context: self.clone(), raw, texels })
     }
 }
 
@@ -147,7 +148,7 @@ impl Image {
 
     /// Writes the whole image.
     pub fn write<T: Pod>(&self, values: &[T]) -> Result<(), Error> {
-        let (commands, bytes) = (&self.context.0.commands, bytemuck::cast_slice::<T, u8>(values));
+        let bytes = bytemuck::cast_slice::<T, u8>(values);
         if bytes.len() as u64 != self.size() {
             return Err(Error::Invalid(format!(
                 "the image has {} bytes, not {}",
@@ -155,22 +156,36 @@ impl Image {
                 bytes.len()
             )));
         }
-        let staging = HostBuffer::holding(&commands.gpu, bytes)?;
-        self.raw.copy(commands, Transfer::FromBuffer, &staging.raw, self.raw.shape.levels)?;
-        commands.flush(None)
+        self.context.device().batch(|batch| {
+            self.levels().try_for_each(|(start, level)| {
+                batch.write(&level, &bytes[start..], Rows::packed(level.extent()))
+            })
+        })
     }
 
     /// Reads all the whole elements that it holds.
     pub fn read<T: Pod>(&self) -> Result<Vec<T>, Error> {
-        let commands = &self.context.0.commands;
-        let mut staging = HostBuffer::new(&commands.gpu, self.size())?;
-        self.raw.copy(commands, Transfer::ToBuffer, &staging.raw, self.raw.shape.levels)?;
-        commands.flush(None)?;
-        let count = (self.size() as usize).checked_div(size_of::<T>()).unwrap_or(0);
-        let mut values = vec![T::zeroed(); count];
-        bytemuck::cast_slice_mut(&mut values)
-            .copy_from_slice(&staging.bytes()[..count * size_of::<T>()]);
+        let (size, element) = (self.size() as usize, size_of::<T>());
+        if element == 0 {
+            return Ok(Vec::new());
+        }
+        let mut values = vec![T::zeroed(); size.div_ceil(element)];
+        let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut values);
+        self.context.device().batch(|batch| {
+            self.levels().try_for_each(|(start, level)| {
+                batch.read(&level, &mut bytes[start..], Rows::packed(level.extent()))
+            })
+        })?;
+        values.truncate(size / element);
         Ok(values)
+    }
+
+    /// Each level, with its first byte in the image's data.
+    fn levels(&self) -> impl Iterator<Item = (usize, Region)> {
+        let shape = self.raw.shape;
+        (0..shape.levels).map(move |level| {
+            (shape.bytes(level) as usize, Region::of_texels(&self.raw, shape.level(level)))
+        })
     }
 }
 

@@ -1,22 +1,21 @@
 //! The handles of one launch, and the descriptors that stand for them.
 
-use std::cell::RefCell;
 use std::mem::discriminant;
-use std::rc::Rc;
+use std::sync::Arc;
 
+use ash::vk::DescriptorType;
 use ptx2spv_translator::Manifest;
 use ptx2spv_translator::images::{Bound, Object, Slot, Texels, View};
 use ptx2spv_translator::manifest::Resource;
 
 use super::formats::{float_format, gathering_sampler, raw_format, sampler};
 use super::handle::Source;
-use crate::vulkan::{Descriptor, RawBuffer, Transfer};
-use crate::{Buffer, Context, Error, Handle, Image};
+use crate::batch::Temporary;
+use crate::vulkan::{Descriptor, Transfer};
+use crate::{Batch, Buffer, Context, Error, Handle, Image};
 
 pub(crate) struct LaunchImages {
     handles: Vec<(Slot, Handle)>,
-    /// The surfaces that the kernel sees as buffers.
-    packed: RefCell<SavedImages>,
 }
 
 impl LaunchImages {
@@ -38,21 +37,35 @@ impl LaunchImages {
         references.iter().for_each(|(name, handle)| add(Slot::Reference(name.clone()), handle));
         let is_argument =
             |handle: &Handle| arguments.iter().any(|(_, other)| other.value() == handle.value());
-        for handle in reachable.iter().filter(|handle| !is_argument(handle)) {
-            add(Slot::Memory(handle.value()), handle);
-        }
+        let stored = reachable.iter().filter(|handle| !is_argument(handle));
+        handles.extend(stored.map(|handle| (Slot::Memory(handle.value()), handle.clone())));
         let mut given = handles.iter().map(|(_, handle)| handle).chain(reachable);
-        if given.any(|handle| !Rc::ptr_eq(&handle.context.0, &context.0)) {
+        if given.any(|handle| !handle.number.context.is(context)) {
             return Err(Error::Invalid(
                 "a texture, surface or sampler belongs to another context".into(),
             ));
         }
-        Ok(Self { handles, packed: RefCell::default() })
+        Ok(Self { handles })
     }
 
-    /// What the translation must know of them.
-    pub(crate) fn shape(&self) -> Vec<Bound> {
-        self.handles.iter().map(|(slot, handle)| Bound::new(slot.clone(), handle.object)).collect()
+    /// What a translation must know of them: all, or only those that the launch itself gives a place.
+    pub(crate) fn shape(&self, with_stored: bool) -> Vec<Bound> {
+        let handles = self.handles.iter();
+        let known = handles.filter(|(slot, _)| with_stored || !matches!(slot, Slot::Memory(_)));
+        known.map(|(slot, handle)| Bound::new(slot.clone(), handle.object)).collect()
+    }
+
+    /// Whether some can only be loaded from memory.
+    pub(crate) fn has_stored(&self) -> bool {
+        self.handles.iter().any(|(slot, _)| matches!(slot, Slot::Memory(_)))
+    }
+
+    /// The handles that a translation binds, each with whether it may be written through.
+    pub(crate) fn bound(&self, manifest: &Manifest) -> impl Iterator<Item = (&Handle, bool)> {
+        manifest.bindings.iter().filter_map(|binding| match &binding.resource {
+            Resource::Image { slot, view } => Some((self.handle(slot, *view), binding.writable)),
+            _ => None,
+        })
     }
 
     /// The handle behind a binding. A texture and a surface may share a reference's name.
@@ -66,11 +79,29 @@ impl LaunchImages {
         &found.expect("a translation binds only what its shape has").1
     }
 
-    /// The descriptor for one binding. It records whatever must precede the dispatches.
-    pub(crate) fn descriptor(&self, slot: &Slot, view: View) -> Result<Descriptor, Error> {
+    /// The kind of descriptor for one binding.
+    pub(crate) fn kind(&self, slot: &Slot, view: View) -> DescriptorType {
+        match (&self.handle(slot, view).source, view) {
+            (Source::Linear(_), _) => DescriptorType::UNIFORM_TEXEL_BUFFER,
+            (_, View::Fetched) => DescriptorType::SAMPLED_IMAGE,
+            (_, View::Storage) => DescriptorType::STORAGE_IMAGE,
+            (_, View::Packed) => DescriptorType::STORAGE_BUFFER,
+            _ => DescriptorType::COMBINED_IMAGE_SAMPLER,
+        }
+    }
+
+    /// The descriptor for one binding. A surface that the kernel sees as a buffer is copied into `packed`,
+    /// which must be restored after the dispatches.
+    pub(crate) fn descriptor(
+        &self,
+        batch: &mut Batch,
+        packed: &mut SavedImages,
+        slot: &Slot,
+        view: View,
+    ) -> Result<Descriptor, Error> {
         let handle = self.handle(slot, view);
         match (&handle.source, handle.object.texels(), view) {
-            (Source::Linear(buffer), Some(texels), _) => linear_texels(buffer, texels),
+            (Source::Linear(buffer), Some(texels), _) => linear_texels(batch, buffer, texels),
             (Source::Image(image), _, View::Fetched) => image.raw.sampled(None),
             (Source::Image(image), Some(texels), View::Sampled(sampling)) => {
                 image.raw.sampled(Some((float_format(texels), &sampler(sampling))))
@@ -80,69 +111,61 @@ impl LaunchImages {
             }
             (Source::Image(image), _, View::Storage) => image.raw.storage(),
             (Source::Image(image), _, View::Packed) => {
-                let range = image.context.0.commands.gpu.limits().max_storage_buffer_range;
+                let range = image.context.gpu().limits().max_storage_buffer_range;
                 let what = "a surface whose texels are changed in parts";
                 Error::within(what, image.raw.shape.bytes(1), "maxStorageBufferRange", range)?;
-                Ok(Descriptor::storage(&self.packed.borrow_mut().copy_of(image)?))
+                Ok(Descriptor::storage(&packed.copy_of(batch, image)?.span))
             }
             _ => unreachable!("the translator of this release has no {view:?} of {handle:?}"),
         }
     }
 
-    /// Records whatever must follow the dispatches.
-    pub(crate) fn finish(&self) -> Result<(), Error> {
-        self.packed.take().restore()
-    }
-
     /// Copies the images that the kernel may write, in case the launch must be run again.
-    pub(crate) fn save(&self, manifest: &Manifest) -> Result<SavedImages, Error> {
+    pub(crate) fn save(
+        &self,
+        batch: &mut Batch,
+        manifest: &Manifest,
+    ) -> Result<SavedImages, Error> {
         let mut saved = SavedImages::default();
-        for binding in manifest.bindings.iter().filter(|binding| binding.writable) {
-            if let Resource::Image { slot, view } = &binding.resource
-                && let Source::Image(image) = &self.handle(slot, *view).source
-            {
-                saved.copy_of(image)?;
+        for (handle, is_writable) in self.bound(manifest) {
+            if let (Source::Image(image), true) = (&handle.source, is_writable) {
+                saved.copy_of(batch, image)?;
             }
         }
         Ok(saved)
     }
 }
 
-fn linear_texels(buffer: &Buffer, texels: Texels) -> Result<Descriptor, Error> {
+fn linear_texels(batch: &mut Batch, buffer: &Buffer, texels: Texels) -> Result<Descriptor, Error> {
     let (format, bytes) = (raw_format(texels), u64::from(texels.bytes()));
-    let count = buffer.size() / bytes;
-    if count > 0 {
-        let (heap, offset) = buffer.storage();
-        return heap.texels(offset, count, format, bytes);
-    }
     // A view cannot be empty. One texel of zeros reads the same, as all outside it is zero too.
-    let commands = &buffer.context().0.commands;
-    let zeros = RawBuffer::new(&commands.gpu, bytes)?;
-    commands.zero(&zeros, 0, zeros.size)?;
-    zeros.texels(0, 1, format, bytes)
+    let span = match buffer.size() / bytes {
+        0 => batch.constants(&[0; 16])?.part(0, bytes),
+        _ => buffer.span(),
+    };
+    span.buffer.texels(span.offset, span.size / bytes, format, bytes)
 }
 
 /// Copies of the first levels of images.
 #[derive(Default)]
-pub(crate) struct SavedImages(Vec<(Image, Rc<RawBuffer>)>);
+pub(crate) struct SavedImages(Vec<(Image, Temporary)>);
 
 impl SavedImages {
     /// The one copy of `image`, which the first call makes.
-    fn copy_of(&mut self, image: &Image) -> Result<Rc<RawBuffer>, Error> {
-        if let Some((_, copy)) = self.0.iter().find(|(other, _)| Rc::ptr_eq(&other.raw, &image.raw))
-        {
-            return Ok(copy.clone());
+    fn copy_of(&mut self, batch: &mut Batch, image: &Image) -> Result<&Temporary, Error> {
+        let known = self.0.iter().position(|(other, _)| Arc::ptr_eq(&other.raw, &image.raw));
+        let (raw, number) = (&image.raw, known.unwrap_or(self.0.len()));
+        if known.is_none() {
+            let copy = batch.temporary(raw.shape.bytes(1).next_multiple_of(16))?;
+            raw.copy(&mut batch.commands, Transfer::ToBuffer, raw.shape.level(0), &copy.span)?;
+            self.0.push((image.clone(), copy));
         }
-        let commands = &image.context.0.commands;
-        let copy = RawBuffer::new(&commands.gpu, image.raw.shape.bytes(1))?;
-        image.raw.copy(commands, Transfer::ToBuffer, &copy, 1)?;
-        self.0.push((image.clone(), copy.clone()));
-        Ok(copy)
+        Ok(&self.0[number].1)
     }
 
-    pub(crate) fn restore(self) -> Result<(), Error> {
-        self.0.iter().try_for_each(|(image, copy)| {
-            image.raw.copy(&image.context.0.commands, Transfer::FromBuffer, copy, 1)
+    pub(crate) fn restore(self, batch: &mut Batch) -> Result<(), Error> {
+        self.0.iter().try_for_each(|(Image { raw, .. }, copy)| {
+            raw.copy(&mut batch.commands, Transfer::FromBuffer, raw.shape.level(0), &copy.span)
         })
     }
 }

@@ -6,6 +6,7 @@ mod image;
 mod launch;
 
 pub(crate) use self::formats::filtered_types;
+pub(crate) use self::handle::HandleNumbers;
 pub use self::handle::{Handle, Reading};
 pub use self::image::{Image, ImageLayout};
 pub(crate) use self::launch::{LaunchImages, SavedImages};

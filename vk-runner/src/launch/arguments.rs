@@ -79,8 +79,14 @@ pub(super) struct Packed {
 }
 
 impl Packed {
-    pub(super) fn new(module: &Module, launch: &Launch) -> Result<Self, Error> {
-        let parameters = module.program.parsed().parameters(&launch.kernel)?;
+    pub(super) fn new(
+        module: &Module,
+        parameters: &[Parameter],
+        launch: &Launch,
+    ) -> Result<Self, Error> {
+        if let Some(bytes) = &launch.packed {
+            return Self::given(parameters, launch, bytes);
+        }
         // A parameter of no size is one that a trace never showed. If it is last, it stands for any number.
         let (expected, given) = (parameters.len(), launch.arguments.len());
         let open_ended = parameters.last().is_some_and(|last| last.size == 0);
@@ -95,6 +101,26 @@ impl Packed {
             })?;
         }
         Ok(packed)
+    }
+
+    /// Arguments that come as bytes. Any word among them that has a reachable handle's value is taken for it.
+    fn given(parameters: &[Parameter], launch: &Launch, bytes: &[u8]) -> Result<Self, Error> {
+        let wanted = parameters.last().map_or(0, |last| last.offset + last.size) as usize;
+        if bytes.len() != wanted || !launch.arguments.is_empty() {
+            return Err(launch.invalid(format!("its arguments take {wanted} bytes, and no others")));
+        }
+        let handle = |(at, word): (u32, &[u8])| {
+            let found =
+                launch.reachable.iter().find(|handle| handle.value() == little_endian(word));
+            Some((at, found?.clone()))
+        };
+        let handles = (0..).step_by(8).zip(bytes.chunks_exact(8)).filter_map(handle).collect();
+        Ok(Self {
+            bytes: bytes.to_vec(),
+            dynamic_shared: launch.shared,
+            handles,
+            ..Self::default()
+        })
     }
 
     fn fill(

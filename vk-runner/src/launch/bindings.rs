@@ -1,17 +1,12 @@
-//! The memory that a launch can reach, and a copy to go back to.
+//! The memory that a launch can reach.
 
-use std::rc::Rc;
-
+use ptx2spv_translator::Manifest;
 use ptx2spv_translator::manifest::Resource;
-use ptx2spv_translator::{Manifest, Shape};
 
-use super::Prepared;
-use crate::Error;
+use super::{Plan, Prepared};
 use crate::heaps::{Place, little_endian};
-use crate::images::SavedImages;
-use crate::vulkan::RawBuffer;
 
-impl Prepared<'_> {
+impl Prepared {
     /// The allocation that a pointer binding names, or the one that holds the variables.
     pub(super) fn allocation(&self, resource: &Resource) -> Option<Place> {
         let pointers = self.module.pointers;
@@ -24,7 +19,7 @@ impl Prepared<'_> {
             }
             _ => return None,
         };
-        self.module.context.0.heaps.borrow().find(address).cloned()
+        self.module.context.heaps().find(address).cloned()
     }
 
     /// The bytes of the arguments at which a pointer into an allocation starts, however it got there.
@@ -41,66 +36,33 @@ impl Prepared<'_> {
     }
 
     /// The table for [`Resource::Bounds`].
-    pub(super) fn bounds(&self, shape: &Shape) -> Vec<[u64; 2]> {
+    pub(super) fn bounds(&self, Plan { kernel, heaps, .. }: &Plan) -> Vec<[u64; 2]> {
+        let shape = &kernel.manifest.assumptions.shape;
         let pointers = shape
             .pointers
             .iter()
             .flatten()
             .map(|&argument_offset| Resource::Pointer { argument_offset });
         let allocations = pointers.chain([Resource::Variables]).map(|resource| {
-            self.allocation(&resource).map_or([0; 2], |place| [place.address, place.size])
+            self.allocation(&resource).map_or([0; 2], |place| [place.address, place.span.size])
         });
-        let heaps = self.module.context.0.heaps.borrow();
         // A kernel with 32-bit pointers reads only the low words, and knows of one heap.
         let known_heaps =
             if self.module.pointers.bytes == 8 { shape.heaps.unwrap_or(1) } else { 1 };
-        heaps.ranges().take(known_heaps as usize).chain(allocations).collect()
+        let ranges = heaps.ranges.iter().copied().take(known_heaps as usize);
+        ranges.chain(allocations).chain(heaps.table.iter().copied()).collect()
     }
 
     /// All that the kernel may write. An address can leave the allocation that it started in, so unless
     /// the kernel is confined that is every one.
-    fn written_allocations(&self, manifest: &Manifest) -> Vec<Place> {
+    pub(super) fn written_allocations(&self, manifest: &Manifest) -> Vec<Place> {
         let Some(written) = &manifest.status.confined_writes else {
-            return self.module.context.0.heaps.borrow().allocations().cloned().collect();
+            return self.module.context.heaps().allocations().cloned().collect();
         };
         let mut places: Vec<Place> =
             written.iter().filter_map(|resource| self.allocation(resource)).collect();
         places.sort_by_key(|place| place.address);
         places.dedup_by_key(|place| place.address);
         places
-    }
-}
-
-/// A copy of all that a launch may write.
-pub(super) struct Backup {
-    allocations: Vec<(Place, Rc<RawBuffer>)>,
-    images: SavedImages,
-}
-
-impl Backup {
-    pub(super) fn take(launch: &Prepared, manifest: &Manifest) -> Result<Self, Error> {
-        let commands = &launch.module.context.0.commands;
-        let save = |place: Place| {
-            let copy = RawBuffer::new(&commands.gpu, place.size)?;
-            commands.copy((&place.heap, place.offset), (&copy, 0), place.size)?;
-            Ok((place, copy))
-        };
-        let allocations = launch
-            .written_allocations(manifest)
-            .into_iter()
-            .map(save)
-            .collect::<Result<_, Error>>()?;
-        Ok(Self { allocations, images: launch.images.save(manifest)? })
-    }
-
-    pub(super) fn restore(self, launch: &Prepared) -> Result<(), Error> {
-        for (place, copy) in &self.allocations {
-            launch.module.context.0.commands.copy(
-                (copy, 0),
-                (&place.heap, place.offset),
-                place.size,
-            )?;
-        }
-        self.images.restore()
     }
 }

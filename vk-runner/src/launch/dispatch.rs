@@ -1,6 +1,6 @@
 //! Runs one translation over the whole grid.
 
-use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ptx2spv_translator::Manifest;
@@ -8,11 +8,13 @@ use ptx2spv_translator::manifest::status::SiteKind;
 use ptx2spv_translator::manifest::{Hidden, Resource};
 
 use super::grid::{self, Piece};
-use super::{Prepared, Report};
-use crate::Error;
+use super::{Plan, Prepared, Printed};
+use crate::batch::Temporary;
+use crate::images::SavedImages;
 use crate::kernel::Kernel;
 use crate::status::StatusBuffer;
-use crate::vulkan::{Descriptor, DescriptorSet, RawBuffer};
+use crate::vulkan::{Descriptor, DescriptorSet};
+use crate::{Batch, Error};
 
 /// Scratch memory for one dispatch, unless a single block needs more.
 const SCRATCH_BYTES: u64 = 128 << 20;
@@ -24,34 +26,74 @@ const PATIENCE: u32 = 4;
 
 /// What a launch's dispatches share.
 struct Inputs<'a> {
+    plan: &'a Plan,
     manifest: &'a Manifest,
     arguments: Vec<u8>,
-    /// The table of allocations, which is empty unless accesses are checked.
-    allocations: Vec<[u64; 2]>,
+    /// The table of allocations, if accesses are checked.
+    allocations: Option<Arc<[[u64; 2]]>>,
     extent: [u32; 3],
     status: StatusBuffer,
+    scratch: Vec<Temporary>,
+    /// The surfaces that the kernel sees as buffers.
+    packed: SavedImages,
 }
 
-impl Prepared<'_> {
-    pub(super) fn dispatch(&self, kernel: &Kernel) -> Result<Report, Error> {
-        let (context, manifest) = (&self.module.context.0, &kernel.manifest);
-        let mut inputs = Inputs {
+impl Prepared {
+    /// Records a launch of one dispatch, and does not submit it.
+    pub(super) fn record(&self, batch: &mut Batch, plan: &Plan) -> Result<StatusBuffer, Error> {
+        let mut inputs = self.inputs(batch, plan)?;
+        let (set, whole) =
+            (self.bind(batch, &mut inputs)?, Piece { base: [0; 3], extent: inputs.extent });
+        batch.commands.dispatch(
+            &set,
+            &self.push_constants(&inputs, whole, false)?,
+            whole.extent,
+        )?;
+        inputs.packed.restore(batch)?;
+        Ok(inputs.status)
+    }
+
+    /// Runs a launch to its end or its first failure, and adds the device's time to `time`.
+    pub(super) fn dispatch(
+        &self,
+        batch: &mut Batch,
+        plan: &Plan,
+        deadline: Option<Instant>,
+        time: Option<&mut Duration>,
+    ) -> Result<StatusBuffer, Error> {
+        let mut inputs = self.inputs(batch, plan)?;
+        self.run_pieces(batch, &mut inputs, deadline, time)?;
+        inputs.packed.restore(batch)?;
+        Ok(inputs.status)
+    }
+
+    fn inputs<'a>(&self, batch: &mut Batch, plan: &'a Plan) -> Result<Inputs<'a>, Error> {
+        let (manifest, module) = (&plan.kernel.manifest, &self.module);
+        if let Some(workspace) = &self.workspace {
+            batch.clear(&workspace.span())?;
+        }
+        let table = || module.context.heaps().table(module.pointers);
+        Ok(Inputs {
+            plan,
             manifest,
             arguments: self.arguments.located(manifest.memory.dynamic_shared_offset),
-            allocations: if manifest.options.check {
-                context.heaps.borrow().table(self.module.pointers)?
-            } else {
-                Vec::new()
-            },
+            allocations: manifest.options.check.then(table).transpose()?,
             extent: self.dispatch_extent(manifest)?,
-            status: StatusBuffer::new(&context.commands.gpu, &manifest.status)?,
-        };
-        let time = self.run_pieces(kernel, &mut inputs)?;
-        self.images.finish()?;
-        let concluded = inputs.status.conclude(self.module, manifest);
-        let (printed, printed_too_much) =
-            concluded.map_err(|error| self.with_advice(error, manifest))?;
-        Ok(Report { printed, printed_too_much, time, manifest: manifest.clone() })
+            status: StatusBuffer::new(batch, &manifest.status)?,
+            scratch: Vec::new(),
+            packed: SavedImages::default(),
+        })
+    }
+
+    /// What the launch printed, or why it failed.
+    pub(super) fn conclude(
+        &self,
+        batch: &mut Batch,
+        Kernel { manifest, .. }: &Kernel,
+        status: StatusBuffer,
+    ) -> Result<Printed, Error> {
+        let concluded = status.conclude(batch, &self.module, manifest);
+        concluded.map_err(|error| self.with_advice(error, manifest))
     }
 
     /// Cooperative groups trap where they find no workspace, and do not say why.
@@ -73,32 +115,43 @@ impl Prepared<'_> {
     /// One piece is open at a time, since each needs scratch memory of its own while it is. But its
     /// blocks may be waiting for later ones, as at a grid-wide barrier. So whenever the open pieces have
     /// had some turns and none has ended, twice as many are opened.
-    fn run_pieces(&self, kernel: &Kernel, inputs: &mut Inputs) -> Result<Duration, Error> {
+    fn run_pieces(
+        &self,
+        batch: &mut Batch,
+        inputs: &mut Inputs,
+        deadline: Option<Instant>,
+        mut time: Option<&mut Duration>,
+    ) -> Result<(), Error> {
         let mut pieces = grid::pieces(self.launch.grid, inputs.extent);
         let (mut open, mut free_sets) = (Vec::new(), Vec::new());
-        let (mut width, mut idle_turns, mut time) = (1usize, 0, Duration::ZERO);
+        let (mut width, mut idle_turns) = (1usize, 0);
         loop {
             for piece in pieces.by_ref().take(width - open.len()) {
-                let set = free_sets.pop().map_or_else(|| self.bind(kernel, inputs), Ok)?;
+                let set = free_sets.pop().map_or_else(|| self.bind(batch, inputs), Ok)?;
                 open.push((piece, set, false));
             }
             if open.is_empty() {
-                return Ok(time);
+                return Ok(());
             }
             idle_turns += 1;
             for (piece, set, resume) in std::mem::take(&mut open) {
-                if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+                if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     return Err(Error::TimedOut);
                 }
                 let constants = self.push_constants(inputs, piece, resume)?;
-                time += self.module.context.0.commands.dispatch(
-                    &set,
-                    &constants,
-                    piece.extent,
-                    self.deadline,
-                )?;
+                batch.submit(|commands| match &mut time {
+                    Some(time) => {
+                        **time +=
+                            commands.time_dispatch(&set, &constants, piece.extent, deadline)?;
+                        Ok(())
+                    }
+                    None => {
+                        commands.dispatch(&set, &constants, piece.extent)?;
+                        commands.flush(deadline)
+                    }
+                })?;
                 if inputs.status.has_failed() {
-                    return Ok(time);
+                    return Ok(());
                 } else if inputs.status.take_unfinished() {
                     open.push((piece, set, true));
                 } else {
@@ -112,15 +165,18 @@ impl Prepared<'_> {
         }
     }
 
-    fn bind(&self, kernel: &Kernel, inputs: &Inputs) -> Result<Rc<DescriptorSet>, Error> {
-        let descriptors = (inputs.manifest.bindings.iter())
-            .map(|binding| Ok((binding.binding, self.descriptor(&binding.resource, inputs)?)))
+    fn bind(&self, batch: &mut Batch, inputs: &mut Inputs) -> Result<Arc<DescriptorSet>, Error> {
+        let (kernel, device) = (&inputs.plan.kernel, self.module.context.device());
+        let descriptors = (kernel.manifest.bindings.iter())
+            .map(|binding| {
+                Ok((binding.binding, self.descriptor(batch, &binding.resource, inputs)?))
+            })
             .collect::<Result<_, Error>>()?;
-        kernel.bind(&self.module.context.0.device, descriptors)
+        DescriptorSet::new(kernel.pipeline(device, &self.images)?, descriptors)
     }
 
-    fn dispatch_extent(&self, manifest: &Manifest) -> Result<[u32; 3], Error> {
-        let limits = self.module.context.0.commands.gpu.limits();
+    pub(super) fn dispatch_extent(&self, manifest: &Manifest) -> Result<[u32; 3], Error> {
+        let limits = self.module.context.gpu().limits();
         let (scratch, range) =
             (u64::from(manifest.memory.scratch_bytes), u64::from(limits.max_storage_buffer_range));
         Error::within("a block's scratch memory", scratch, "maxStorageBufferRange", range)?;
@@ -129,37 +185,37 @@ impl Prepared<'_> {
         Ok(grid::largest_extent(self.launch.grid, limits.max_compute_work_group_count, blocks))
     }
 
-    fn descriptor(&self, resource: &Resource, inputs: &Inputs) -> Result<Descriptor, Error> {
-        let context = &self.module.context.0;
-        let gpu = &context.commands.gpu;
-        let buffer = match resource {
+    fn descriptor(
+        &self,
+        batch: &mut Batch,
+        resource: &Resource,
+        inputs: &mut Inputs,
+    ) -> Result<Descriptor, Error> {
+        let span = match resource {
             Resource::Pointer { .. } | Resource::Variables => {
-                self.allocation(resource).expect("the shape was chosen so").heap
+                self.allocation(resource).expect("the shape was chosen so").span.buffer.whole()
             }
-            Resource::Heap { number } => context.heaps.borrow().heap(*number).clone(),
-            Resource::Arguments => self.constant_buffer(&inputs.arguments)?,
-            Resource::Allocations => {
-                self.constant_buffer(bytemuck::cast_slice(&inputs.allocations))?
-            }
-            Resource::Bounds => self.constant_buffer(bytemuck::cast_slice(
-                &self.bounds(&inputs.manifest.assumptions.shape),
+            Resource::Heap { number } => inputs.plan.heaps.buffers[*number as usize - 1].whole(),
+            Resource::Arguments => batch.constants(&inputs.arguments)?,
+            Resource::Allocations => batch.constants(bytemuck::cast_slice(
+                inputs.allocations.as_deref().unwrap_or_default(),
             ))?,
-            Resource::Status => inputs.status.raw().clone(),
+            Resource::Bounds => batch.constants(bytemuck::cast_slice(&self.bounds(inputs.plan)))?,
+            Resource::Status => inputs.status.span.clone(),
             Resource::Scratch => {
                 let blocks: u64 = inputs.extent.map(u64::from).iter().product();
-                RawBuffer::new(gpu, blocks * u64::from(inputs.manifest.memory.scratch_bytes))?
+                let scratch =
+                    batch.temporary(blocks * u64::from(inputs.manifest.memory.scratch_bytes))?;
+                let span = scratch.span.clone();
+                inputs.scratch.push(scratch);
+                span
             }
-            Resource::Image { slot, view } => return self.images.descriptor(slot, *view),
+            Resource::Image { slot, view } => {
+                return self.images.descriptor(batch, &mut inputs.packed, slot, *view);
+            }
             other => unreachable!("the translator of this release has no {other:?}"),
         };
-        Ok(Descriptor::storage(&buffer))
-    }
-
-    fn constant_buffer(&self, bytes: &[u8]) -> Result<Rc<RawBuffer>, Error> {
-        let commands = &self.module.context.0.commands;
-        let buffer = RawBuffer::new(&commands.gpu, bytes.len() as u64)?;
-        commands.upload(&buffer, 0, bytes)?;
-        Ok(buffer)
+        Ok(Descriptor::storage(&span))
     }
 
     fn push_constants(
@@ -178,17 +234,21 @@ impl Prepared<'_> {
                 Hidden::Envreg { index } => match (index, &self.workspace) {
                     (1, Some(workspace)) => self.module.address_of(workspace)? >> 32,
                     (2, Some(workspace)) => self.module.address_of(workspace)?,
-                    _ => self.launch.envregs.get(&index).copied().unwrap_or(0).into(),
+                    _ => {
+                        let side = self.launch.grid.get(usize::from(index).wrapping_sub(6));
+                        self.launch.envregs.get(&index).or(side).copied().unwrap_or(0).into()
+                    }
                 },
                 Hidden::GridId => self.number.into(),
                 Hidden::MallocHeap { high } => {
-                    let heap = self.module.context.0.malloc_heap.borrow();
-                    let address = heap.as_ref().expect("it was made with the shape").address;
-                    self.module.pointers.narrow(address)? >> if high { 32 } else { 0 }
+                    let heap = inputs.plan.malloc_heap.expect("it was made with the plan");
+                    self.module.pointers.narrow(heap)? >> if high { 32 } else { 0 }
                 }
                 Hidden::Zero => 0,
                 Hidden::Resume => resume.into(),
-                Hidden::AllocationEntries => inputs.allocations.len() as u64,
+                Hidden::AllocationEntries => {
+                    inputs.allocations.as_ref().map_or(0, |table| table.len() as u64)
+                }
                 other => unreachable!("the translator of this release has no {other:?}"),
             };
             let size = input.size as usize;

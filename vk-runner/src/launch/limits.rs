@@ -36,6 +36,11 @@ impl Launch {
         self.block.iter().fold(1, |threads, &side| threads.saturating_mul(side.into()))
     }
 
+    /// The threads of the whole grid.
+    pub(super) fn all_threads(&self) -> u64 {
+        self.grid.iter().fold(self.threads(), |threads, &side| threads.saturating_mul(side.into()))
+    }
+
     pub(super) fn check_extent(&self) -> Result<(), Error> {
         if self.grid.contains(&0) || self.block.contains(&0) {
             Err(Error::invalid_launch(

@@ -1,24 +1,29 @@
-//! Launching a kernel: choosing its shape, and running it again if the driver cuts a loop short.
+//! Launching a kernel: what a launch states, and what comes of it.
 
 mod arguments;
+mod attempt;
 mod bindings;
 mod dispatch;
 mod grid;
 mod limits;
+mod plan;
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ptx2spv_translator::manifest::Hidden;
-use ptx2spv_translator::{Manifest, MemoryMode, Packing, Shape};
+use ptx2spv_translator::{Manifest, Packing};
 
 pub use self::arguments::Argument;
 use self::arguments::Packed;
-use self::bindings::Backup;
+use self::plan::Plan;
+use crate::function::Function;
+use crate::heaps::Pin;
 use crate::images::{Handle, LaunchImages};
 use crate::kernel::Kernel;
-use crate::{Buffer, Error, Module, cache};
+use crate::status::StatusBuffer;
+use crate::{Batch, Buffer, Error, Memory, Module};
 
 /// The bytes of a cooperative launch's workspace.
 const WORKSPACE_BYTES: u64 = 64;
@@ -35,6 +40,7 @@ pub struct Launch {
     block: [u32; 3],
     shared: u32,
     arguments: Vec<Argument>,
+    packed: Option<Vec<u8>>,
     references: Vec<(String, Handle)>,
     reachable: Vec<Handle>,
     envregs: BTreeMap<u8, u32>,
@@ -52,9 +58,10 @@ impl Launch {
             block,
             shared: 0,
             arguments: Vec::new(),
+            packed: None,
             references: Vec::new(),
             reachable: Vec::new(),
-            envregs: (6..).zip(grid).collect(),
+            envregs: BTreeMap::new(),
             timeout: None,
             cooperative: false,
             packing: None,
@@ -64,6 +71,13 @@ impl Launch {
     /// Adds the next argument: a number, a `&Buffer`, or any other [`Argument`].
     pub fn arg(mut self, argument: impl Into<Argument>) -> Self {
         self.arguments.push(argument.into());
+        self
+    }
+
+    /// Gives all the arguments at once, each at the offset of its parameter. A pointer is a
+    /// [`Buffer::address`], and a handle the [value](Handle::value) of one that is [reachable](Self::reachable).
+    pub fn packed(mut self, bytes: Vec<u8>) -> Self {
+        self.packed = Some(bytes);
         self
     }
 
@@ -111,9 +125,7 @@ impl Launch {
     }
 
     fn chosen_packing(&self) -> Packing {
-        let extents = self.grid.iter().chain(&self.block);
-        let threads = extents.fold(1u64, |all, &extent| all.saturating_mul(extent.into()));
-        self.packing.unwrap_or(if threads < MANY_THREADS {
+        self.packing.unwrap_or(if self.all_threads() < MANY_THREADS {
             Packing::Never
         } else {
             Packing::IfCheap
@@ -145,113 +157,124 @@ pub struct Report {
     pub manifest: Manifest,
 }
 
-/// A launch whose arguments have been checked and packed.
-struct Prepared<'a> {
-    module: &'a Module,
-    launch: &'a Launch,
+/// What a kernel printed.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Printed {
+    /// The text.
+    pub text: String,
+    /// Whether it printed more than there is room for, so that some is missing.
+    pub is_cut_short: bool,
+}
+
+/// A launch that has been checked, and whose kernel is translated: all that is left is to give it to a
+/// [`Batch`]. No memory of its context is freed while it exists.
+#[must_use]
+pub struct Prepared {
+    module: Module,
+    function: Arc<Function>,
+    launch: Launch,
     arguments: Packed,
     images: LaunchImages,
-    deadline: Option<Instant>,
     /// `%gridid`.
     number: u32,
     /// The workspace of a cooperative launch.
     workspace: Option<Buffer>,
+    _pin: Pin,
+}
+
+/// A launch that has been dispatched, and whose status has yet to be read.
+pub(crate) struct Dispatched {
+    launch: Prepared,
+    kernel: Arc<Kernel>,
+    status: StatusBuffer,
 }
 
 impl Module {
-    /// Runs a kernel, and waits for it to end.
+    /// Runs a kernel, and waits for it to end. It waits for no stream.
     pub fn launch(&self, launch: &Launch) -> Result<Report, Error> {
+        let (prepared, mut time) = (self.prepare(launch.clone())?, Duration::ZERO);
+        self.context.device().batch(|batch| {
+            let (kernel, status) = prepared.run(batch, prepared.plan()?, Some(&mut time))?;
+            let mut manifest = kernel.manifest.clone();
+            manifest.variables = self.program.parsed().variables().clone();
+            let Printed { text, is_cut_short } = prepared.conclude(batch, &kernel, status)?;
+            Ok(Report { printed: text, printed_too_much: is_cut_short, time, manifest })
+        })
+    }
+
+    /// Does all for a launch that can be done before its turn, so that its mistakes are found at once.
+    pub fn prepare(&self, launch: Launch) -> Result<Prepared, Error> {
+        let context = &self.context;
         launch.check_extent()?;
-        let arguments = Packed::new(self, launch)?;
-        let images = LaunchImages::new(
-            &self.context,
-            &arguments.handles,
-            &launch.references,
-            &launch.reachable,
-        )?;
-        let deadline = launch.timeout.and_then(|limit| Instant::now().checked_add(limit));
+        let function = self.function(&launch.kernel)?;
+        let arguments = Packed::new(self, &function.parameters, &launch)?;
+        let images =
+            LaunchImages::new(context, &arguments.handles, &launch.references, &launch.reachable)?;
         let workspace =
-            launch.cooperative.then(|| self.context.zeroed(WORKSPACE_BYTES)).transpose()?;
-        let launches = &self.context.0.launches_made;
-        launches.update(|made| made.wrapping_add(1));
-        Prepared {
-            module: self,
+            launch.cooperative.then(|| context.allocate(WORKSPACE_BYTES, Memory::Device));
+        let prepared = Prepared {
+            module: self.clone(),
+            function,
             launch,
             arguments,
             images,
-            deadline,
-            number: launches.get(),
-            workspace,
-        }
-        .run()
+            number: context.0.launches_made.fetch_add(1, Ordering::Relaxed).wrapping_add(1),
+            workspace: workspace.transpose()?,
+            _pin: Pin::new(context),
+        };
+        prepared.plan()?.kernel.pipeline(context.device(), &prepared.images)?;
+        Ok(prepared)
     }
 }
 
-impl Prepared<'_> {
-    fn run(&self) -> Result<Report, Error> {
-        let (mut shape, mut kernel) = self.choose_shape()?;
-        let identity =
-            cache::digest((&self.launch.kernel, self.launch.grid, &shape, &self.arguments.bytes));
-        let known_to_be_long = self.module.long_launches.borrow().contains(&identity);
-
-        if !known_to_be_long && !kernel.manifest.scheme.waits_on_other_blocks {
-            let status = &kernel.manifest.status;
-            let backup = status
-                .detects_cut_loops
-                .then(|| Backup::take(self, &kernel.manifest))
-                .transpose()?;
-            // A write that the attempt dropped can be the cause of any fault.
-            let drops_writes =
-                status.confined_writes.as_ref().is_some_and(|written| !written.is_empty());
-            match (self.dispatch(&kernel), backup) {
-                (Err(Error::LoopCut(_)), Some(backup)) => {
-                    backup.restore(self)?;
-                    self.module.long_launches.borrow_mut().insert(identity);
-                }
-                (Err(Error::Fault(_)), Some(backup)) if drops_writes => backup.restore(self)?,
-                (outcome, _) => return outcome,
-            }
-        }
-        shape.resumable = true;
-        let waits = kernel.manifest.scheme.waits_on_other_blocks;
-        kernel = self.kernel(&shape).map_err(|error| match error {
-            error if waits => error,
-            error => Error::LoopCut(format!(
-                "`{}` cannot be made resumable: {error}",
-                self.launch.kernel
-            )),
-        })?;
-        self.dispatch(&kernel)
+impl Prepared {
+    /// The textures and surfaces that the kernel may use.
+    pub fn handles(&self) -> Result<Vec<Handle>, Error> {
+        let kernel = self.plan()?.kernel;
+        Ok(self.images.bound(&kernel.manifest).map(|(handle, _)| handle.clone()).collect())
     }
 
-    fn kernel(&self, shape: &Shape) -> Result<Rc<Kernel>, Error> {
-        self.module.kernel(&self.launch.kernel, shape)
+    fn deadline(&self) -> Option<Instant> {
+        self.launch.timeout.and_then(|limit| Instant::now().checked_add(limit))
     }
 
-    /// Translates for all that is known of the launch.
-    fn choose_shape(&self) -> Result<(Shape, Rc<Kernel>), Error> {
-        let context = &self.module.context.0;
-        let mut shape = Shape::default();
-        shape.block = Some(self.launch.block);
-        shape.dynamic_shared = Some(self.arguments.dynamic_shared);
-        shape.images = Some(self.images.shape());
-        shape.pointers = Some(self.valid_pointers());
-        shape.packing = self.launch.chosen_packing();
-        (shape.counts_launches, shape.gives_malloc_heap) = (true, true);
-        // By device address, only a kernel that may be cut short needs to know the heaps.
-        let needs_heaps = context.options.memory == MemoryMode::Descriptor
-            || context.target.faults.loop_cap.is_some();
-        loop {
-            shape.heaps = needs_heaps.then(|| context.heaps.borrow().count());
-            let kernel = self.kernel(&shape)?;
-            self.launch.check_block(&kernel.manifest.workgroup)?;
-            let mut hidden = kernel.manifest.hidden_inputs.iter();
-            let calls_malloc = hidden.any(|input| matches!(input.kind, Hidden::MallocHeap { .. }));
-            if !calls_malloc || context.malloc_heap.borrow().is_some() {
-                return Ok((shape, kernel));
-            }
-            // The memory for `malloc` may need a heap of its own.
-            context.make_malloc_heap()?;
+    /// Whether the host must look at the launch's status, or at the clock, before more is submitted.
+    fn needs_the_host(&self, Plan { kernel, .. }: &Plan) -> Result<bool, Error> {
+        let manifest = &kernel.manifest;
+        Ok(manifest.status.prints
+            || manifest.status.detects_cut_loops
+            || manifest.assumptions.shape.resumable
+            || self.launch.timeout.is_some()
+            || self.dispatch_extent(manifest)? != self.launch.grid)
+    }
+}
+
+impl Batch {
+    /// Adds a launch. If its kernel can print, this waits for it to end. Otherwise a fault may come from a
+    /// later call, and the launches that were added after it may have run.
+    pub fn launch(&mut self, launch: Prepared) -> Result<Printed, Error> {
+        self.check_device(launch.module.context.device())?;
+        // Heaps may have come and gone since it was prepared.
+        let plan = launch.plan()?;
+        if launch.needs_the_host(&plan)? {
+            self.finish()?;
+            let (kernel, status) = launch.run(self, plan, None)?;
+            return launch.conclude(self, &kernel, status);
         }
+        let status = launch.record(self, &plan)?;
+        let threads = launch.launch.all_threads();
+        self.defer(Dispatched { launch, kernel: plan.kernel, status }, threads)?;
+        Ok(Printed::default())
+    }
+}
+
+impl Dispatched {
+    /// Fails if the launch did. Its batch has been submitted, and has ended.
+    pub(crate) fn check(self, batch: &mut Batch) -> Result<(), Error> {
+        if self.status.has_failed() {
+            self.launch.conclude(batch, &self.kernel, self.status)?;
+        }
+        Ok(())
     }
 }

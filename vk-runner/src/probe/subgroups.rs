@@ -9,7 +9,7 @@ use rspirv::spirv::{
 };
 
 use super::BLOCK;
-use crate::vulkan::{Commands, Descriptor, DescriptorSet, HostBuffer, Shader};
+use crate::vulkan::{Commands, Descriptor, DescriptorSet, RawBuffer, Residence, Shader};
 use crate::{Device, Error, kernel};
 
 /// The size of the full subgroups that pipelines can ask for, if the driver keeps its word.
@@ -18,8 +18,9 @@ pub(super) fn true_size(device: &Device) -> Result<Option<u32>, Error> {
     let Some(claimed) = gpu.physical.subgroups.map(|subgroups| subgroups.size) else {
         return Ok(None);
     };
-    let mut counts = HostBuffer::new(gpu, 4 * BLOCK as u64)?;
-    let descriptor = Descriptor::storage(&counts.raw);
+    let counts = RawBuffer::new(gpu, 4 * BLOCK as u64, Residence::Host)?.whole();
+    counts.clear();
+    let descriptor = Descriptor::storage(&counts);
     let shader = Shader {
         spirv: &lane_counter().expect("the instructions are in order"),
         entry_point: "main",
@@ -29,8 +30,8 @@ pub(super) fn true_size(device: &Device) -> Result<Option<u32>, Error> {
         full_subgroups: true,
     };
     let set = DescriptorSet::new(&kernel::compile(device, &shader)?, vec![(0, descriptor)])?;
-    Commands::new(gpu)?.dispatch(&set, &[], [1; 3], None)?;
-    Ok(counts.words().iter().all(|&lanes| lanes == claimed).then_some(claimed))
+    Commands::new(gpu)?.time_dispatch(&set, &[], [1; 3], None)?;
+    Ok(counts.words(BLOCK).iter().all(|&lanes| lanes == claimed).then_some(claimed))
 }
 
 /// A shader in which each invocation stores the number of lanes in its subgroup.

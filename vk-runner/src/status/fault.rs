@@ -145,7 +145,7 @@ fn cause(
 }
 
 fn global_place(module: &Module, pointer: u64) -> String {
-    let (heaps, address) = (module.context.0.heaps.borrow(), module.pointers.widen(pointer));
+    let (heaps, address) = (module.context.heaps(), module.pointers.widen(pointer));
     let Some(place) = heaps.nearest(address).filter(|_| pointer != 0) else {
         return format!("address {pointer:#x}, which is near no buffer");
     };
@@ -161,7 +161,7 @@ fn global_place(module: &Module, pointer: u64) -> String {
         );
     }
     let name = place.name.as_ref().map_or("a buffer".into(), |name| format!("buffer `{name}`"));
-    format!("offset {offset} of {name} ({} bytes)", place.size)
+    format!("offset {offset} of {name} ({} bytes)", place.span.size)
 }
 
 impl fmt::Display for Fault {

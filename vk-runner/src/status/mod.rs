@@ -4,57 +4,76 @@ mod fault;
 mod printf;
 
 use std::collections::HashMap;
-use std::rc::Rc;
-use std::sync::Arc;
 
 use ptx2spv_translator::Manifest;
 use ptx2spv_translator::manifest::status::{self, Status};
 
 pub use self::fault::Fault;
-use crate::vulkan::{Gpu, HostBuffer, RawBuffer};
-use crate::{Error, Module};
+use crate::vulkan::{RawBuffer, Residence, Span};
+use crate::{Batch, Error, Module, Printed, Region, Rows};
 
 /// Room for the `printf` records of one launch.
 const RECORD_BYTES: u64 = 16 << 20;
 
-pub(crate) struct StatusBuffer(HostBuffer);
+/// The status buffer of one launch.
+pub(crate) struct StatusBuffer {
+    pub(crate) span: Span,
+    header_words: usize,
+}
 
 impl StatusBuffer {
-    pub(crate) fn new(gpu: &Arc<Gpu>, layout: &Status) -> Result<Self, Error> {
-        let header = u64::from(layout.records_start.max(status::WAITING_SITES)) * 4;
-        HostBuffer::new(gpu, header + if layout.prints { RECORD_BYTES } else { 0 }).map(Self)
+    pub(crate) fn new(batch: &mut Batch, layout: &Status) -> Result<Self, Error> {
+        let header_words = layout.records_start.max(status::WAITING_SITES) as usize;
+        let header = (4 * header_words as u64).next_multiple_of(16);
+        let spare = batch
+            .print_buffer
+            .take_if(|spare| layout.prints && spare.size >= header + RECORD_BYTES);
+        let span = match spare {
+            Some(spare) => spare,
+            None => {
+                let span = match layout.prints {
+                    true => {
+                        RawBuffer::new(&batch.commands.gpu, header + RECORD_BYTES, Residence::Host)?
+                            .whole()
+                    }
+                    false => batch.staging(header)?,
+                };
+                span.clear();
+                span
+            }
+        };
+        Ok(Self { span, header_words })
     }
 
-    pub(crate) fn raw(&self) -> &Rc<RawBuffer> {
-        &self.0.raw
+    fn word(&self, index: u32) -> u32 {
+        let mut bytes = [0; 4];
+        self.span.read(4 * u64::from(index), &mut bytes);
+        u32::from_le_bytes(bytes)
     }
 
-    fn word(&mut self, index: u32) -> &mut u32 {
-        &mut self.0.words()[index as usize]
+    pub(crate) fn loop_was_cut(&self) -> bool {
+        self.word(status::FLAGS) & status::FLAG_LOOP_CUT != 0
     }
 
-    fn loop_was_cut(&mut self) -> bool {
-        *self.word(status::FLAGS) & status::FLAG_LOOP_CUT != 0
-    }
-
-    pub(crate) fn has_failed(&mut self) -> bool {
-        self.loop_was_cut() || *self.word(status::FAULT_SITE) != 0
+    pub(crate) fn has_failed(&self) -> bool {
+        self.loop_was_cut() || self.word(status::FAULT_SITE) != 0
     }
 
     /// Whether a resumable kernel must go on. The flag is cleared for its next dispatch.
-    pub(crate) fn take_unfinished(&mut self) -> bool {
+    pub(crate) fn take_unfinished(&self) -> bool {
         let flags = self.word(status::FLAGS);
-        let unfinished = *flags & status::FLAG_UNFINISHED != 0;
-        *flags &= !status::FLAG_UNFINISHED;
-        unfinished
+        let cleared = flags & !status::FLAG_UNFINISHED;
+        self.span.write(4 * u64::from(status::FLAGS), &cleared.to_le_bytes());
+        flags != cleared
     }
 
-    /// What the kernel printed and whether some of that is lost, or why it failed.
+    /// What the kernel printed, or why it failed.
     pub(crate) fn conclude(
-        mut self,
+        self,
+        batch: &mut Batch,
         module: &Module,
         manifest: &Manifest,
-    ) -> Result<(String, bool), Error> {
+    ) -> Result<Printed, Error> {
         // A cut loop comes first, since it can be the cause of a fault.
         if self.loop_was_cut() {
             let cap = manifest.assumptions.faults.loop_cap.unwrap_or_default();
@@ -63,15 +82,18 @@ impl StatusBuffer {
                 manifest.kernel
             )));
         }
-        let words = &*self.0.words();
+        let wanted = self.header_words + self.word(status::RECORD_WORDS) as usize;
+        let words = self.span.words(wanted.min(self.span.size as usize / 4));
+        if manifest.status.prints {
+            // Clearing what was used is far quicker than making another.
+            self.span.part(0, size_of_val(&*words) as u64).clear();
+            batch.print_buffer = Some(self.span);
+        }
         let mut strings = DeviceStrings { module, known: HashMap::new() };
-        let records = &words[manifest.status.records_start as usize..];
-        let claimed = words[status::RECORD_WORDS as usize] as usize;
-        let printed =
-            print_records(&records[..claimed.min(records.len())], &manifest.status, &mut strings)?;
-        match Fault::read(words, manifest, &mut strings)? {
-            Some(fault) => Err(Error::Fault(Box::new(Fault { printed, ..fault }))),
-            None => Ok((printed, claimed > records.len())),
+        let text = print_records(&words[self.header_words..], &manifest.status, &mut strings)?;
+        match Fault::read(&words, manifest, &mut strings)? {
+            Some(fault) => Err(Error::Fault(Box::new(Fault { printed: text, ..fault }))),
+            None => Ok(Printed { text, is_cut_short: wanted > words.len() }),
         }
     }
 }
@@ -142,13 +164,14 @@ impl DeviceStrings<'_> {
 
     fn download(&self, pointer: u64) -> Result<Vec<u8>, Error> {
         const LONGEST: u64 = 1 << 16;
-        let (context, address) = (&self.module.context.0, self.module.pointers.widen(pointer));
-        let Some(place) = context.heaps.borrow().find(address).cloned() else {
+        let (context, address) = (&self.module.context, self.module.pointers.widen(pointer));
+        let Some(place) = context.heaps().find(address).cloned() else {
             return Ok(if pointer == 0 { "(null)" } else { "(not in global memory)" }.into());
         };
         let start = address - place.address;
-        let mut bytes = vec![0; LONGEST.min(place.size - start) as usize];
-        context.commands.download(&place.heap, place.offset + start, &mut bytes)?;
+        let span = place.span.part(start, LONGEST.min(place.span.size - start));
+        let (mut bytes, rows) = (vec![0; span.size as usize], Rows::line(span.size));
+        context.device().batch(|batch| batch.read(&Region::of(span), &mut bytes, rows))?;
         Ok(bytes.into_iter().take_while(|&byte| byte != 0).collect())
     }
 }

@@ -1,20 +1,16 @@
 //! Recording and submitting work. Steps run in order, each seeing all that went before.
-//!
-//! Transfers to the device are only recorded: they go with the next dispatch or download.
 
 use std::any::Any;
-use std::cell::{Cell, RefCell};
-use std::rc::Rc;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 
-use super::{DescriptorSet, Gpu, HostBuffer, Owned, RawBuffer, failed};
-use crate::Error;
+use super::{DescriptorSet, Gpu, Owned, Span, failed};
+use crate::{Error, locked};
 
-/// The most bytes that wait in staging buffers.
-const STAGING_BYTES: usize = 64 << 20;
+/// How often a wait looks whether another thread has given up on the device.
+const PATIENCE: Duration = Duration::from_millis(250);
 
 /// One command buffer, used again and again.
 pub(crate) struct Commands {
@@ -23,9 +19,8 @@ pub(crate) struct Commands {
     buffer: vk::CommandBuffer,
     fence: Owned<vk::Fence>,
     timestamps: Owned<vk::QueryPool>,
-    /// What the recorded steps use. It is empty only when nothing is recorded.
-    kept: RefCell<Vec<Box<dyn Any>>>,
-    staged_bytes: Cell<usize>,
+    /// What each recorded step uses.
+    kept: Vec<Box<dyn Any + Send>>,
 }
 
 impl Commands {
@@ -49,13 +44,17 @@ impl Commands {
                 fence: gpu.own("vkCreateFence", gpu.raw.create_fence(&Default::default(), None))?,
                 timestamps: gpu
                     .own("vkCreateQueryPool", gpu.raw.create_query_pool(&queries, None))?,
-                kept: RefCell::default(),
-                staged_bytes: Cell::new(0),
+                kept: Vec::new(),
             })
         }
     }
 
-    fn usable(&self) -> Result<(), Error> {
+    /// The number of steps that wait to be submitted.
+    pub(crate) fn steps(&self) -> usize {
+        self.kept.len()
+    }
+
+    pub(crate) fn usable(&self) -> Result<(), Error> {
         if self.gpu.is_abandoned() {
             return Err(Error::NoDevice("it is still busy with a kernel that timed out".into()));
         }
@@ -63,10 +62,9 @@ impl Commands {
     }
 
     /// Starts a step, which the caller records in the command buffer. `used` lives until it has run.
-    pub(super) fn step(&self, used: impl Any) -> Result<vk::CommandBuffer, Error> {
+    pub(super) fn step(&mut self, used: impl Any + Send) -> Result<vk::CommandBuffer, Error> {
         self.usable()?;
-        let mut kept = self.kept.borrow_mut();
-        if kept.is_empty() {
+        if self.kept.is_empty() {
             let begin = vk::CommandBufferBeginInfo::default()
                 .flags(vk::CommandBufferUsageFlags::ONE_TIME_SUBMIT);
             // SAFETY: the last submission was waited for.
@@ -82,7 +80,7 @@ impl Commands {
                     .map_err(failed("vkBeginCommandBuffer"))?;
             }
         }
-        kept.push(Box::new(used));
+        self.kept.push(Box::new(used));
         self.barrier(Stage::ALL_COMMANDS, Access::MEMORY_READ | Access::MEMORY_WRITE);
         Ok(self.buffer)
     }
@@ -107,10 +105,9 @@ impl Commands {
     }
 
     /// Submits what is recorded, and waits for it. Past the deadline the device is given up.
-    pub(crate) fn flush(&self, deadline: Option<Instant>) -> Result<(), Error> {
+    pub(crate) fn flush(&mut self, deadline: Option<Instant>) -> Result<(), Error> {
         self.usable()?;
-        let kept = self.kept.take();
-        self.staged_bytes.set(0);
+        let kept = std::mem::take(&mut self.kept);
         if kept.is_empty() {
             return Ok(());
         }
@@ -124,131 +121,125 @@ impl Commands {
         // Invalid work could crash the driver before it is reported.
         self.gpu.physical.instance.take_findings()?;
         let submit = [vk::SubmitInfo::default().command_buffers(&buffers)];
-        let queue = self.gpu.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let queue = locked(&self.gpu.queue);
         // SAFETY: the queue is locked, and `kept` holds all that the commands use.
         unsafe { raw.queue_submit(*queue, &submit, fence) }.map_err(failed("vkQueueSubmit"))?;
         drop(queue);
-
-        let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-        let patience = left.and_then(|left| left.as_nanos().try_into().ok()).unwrap_or(u64::MAX);
-        // SAFETY: the fence was just submitted.
-        if let Err(result) = unsafe { raw.wait_for_fences(&[fence], true, patience) } {
-            self.gpu.abandon();
-            return Err(if result == vk::Result::TIMEOUT {
-                Error::TimedOut
-            } else {
-                failed("vkWaitForFences")(result)
-            });
-        }
+        self.wait(deadline)?;
         self.gpu.physical.instance.take_findings()
     }
 
-    /// Copies `size` bytes between two buffers, each given with an offset.
+    fn wait(&self, deadline: Option<Instant>) -> Result<(), Error> {
+        loop {
+            let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let limit = left.unwrap_or(PATIENCE).min(PATIENCE).as_nanos() as u64;
+            // SAFETY: the fence was submitted.
+            let failure =
+                match unsafe { self.gpu.raw.wait_for_fences(&[self.fence.handle], true, limit) } {
+                    Ok(()) => return Ok(()),
+                    Err(vk::Result::TIMEOUT) if left.is_none_or(|left| left > PATIENCE) => {
+                        self.usable()?;
+                        continue;
+                    }
+                    Err(vk::Result::TIMEOUT) => Error::TimedOut,
+                    Err(other) => failed("vkWaitForFences")(other),
+                };
+            self.gpu.abandon();
+            return Err(failure);
+        }
+    }
+
+    /// Copies between two spans that do not overlap. Each run is an offset in `to`, one in `from`, and a
+    /// size above 0.
     pub(crate) fn copy(
-        &self,
-        from: (&Rc<RawBuffer>, u64),
-        to: (&Rc<RawBuffer>, u64),
-        size: u64,
+        &mut self,
+        to: &Span,
+        from: &Span,
+        runs: impl IntoIterator<Item = [u64; 3]>,
     ) -> Result<(), Error> {
-        assert!(
-            from.1 + size <= from.0.size && to.1 + size <= to.0.size && !Rc::ptr_eq(from.0, to.0)
-        );
-        if size > 0 {
-            let commands = self.step((from.0.clone(), to.0.clone()))?;
-            let region = [vk::BufferCopy { src_offset: from.1, dst_offset: to.1, size }];
-            // SAFETY: both ranges are in bounds, and in different buffers.
+        assert!(!to.overlaps(from));
+        let region = |[at, start, size]: [u64; 3]| {
+            assert!(size > 0 && at + size <= to.size && start + size <= from.size);
+            vk::BufferCopy { src_offset: from.offset + start, dst_offset: to.offset + at, size }
+        };
+        let regions: Vec<_> = runs.into_iter().map(region).collect();
+        if !regions.is_empty() {
+            let commands = self.step((to.clone(), from.clone()))?;
+            let (to, from) = (to.buffer.buffer.handle, from.buffer.buffer.handle);
+            // SAFETY: all ranges are in bounds, and none that is read is written.
+            unsafe { self.gpu.raw.cmd_copy_buffer(commands, from, to, &regions) };
+        }
+        Ok(())
+    }
+
+    /// Sets each word of these runs, which are offsets and sizes in `to`. They are whole words of its
+    /// buffer, and do not overlap.
+    pub(crate) fn fill(
+        &mut self,
+        to: &Span,
+        runs: impl IntoIterator<Item = [u64; 2]>,
+        word: u32,
+    ) -> Result<(), Error> {
+        let commands = self.step(to.clone())?;
+        for [at, size] in runs.into_iter().filter(|&[_, size]| size > 0) {
+            let offset = to.offset + at;
+            assert!(at + size <= to.size && (offset | size).is_multiple_of(4));
+            // SAFETY: the range is aligned and in bounds.
             unsafe {
-                self.gpu.raw.cmd_copy_buffer(
-                    commands,
-                    from.0.buffer.handle,
-                    to.0.buffer.handle,
-                    &region,
-                )
+                self.gpu.raw.cmd_fill_buffer(commands, to.buffer.buffer.handle, offset, size, word)
             };
         }
         Ok(())
     }
 
-    /// Sets whole words of a buffer to zero.
-    pub(crate) fn zero(&self, buffer: &Rc<RawBuffer>, offset: u64, size: u64) -> Result<(), Error> {
-        assert!(size > 0 && offset + size <= buffer.size && (offset | size).is_multiple_of(4));
-        let commands = self.step(buffer.clone())?;
-        // SAFETY: the range is aligned and in bounds.
-        unsafe { self.gpu.raw.cmd_fill_buffer(commands, buffer.buffer.handle, offset, size, 0) };
-        Ok(())
-    }
-
-    pub(crate) fn upload(
-        &self,
-        buffer: &Rc<RawBuffer>,
-        offset: u64,
-        bytes: &[u8],
-    ) -> Result<(), Error> {
-        self.usable()?;
-        for (at, piece) in (offset..).step_by(STAGING_BYTES).zip(bytes.chunks(STAGING_BYTES)) {
-            if self.staged_bytes.get() + piece.len() > STAGING_BYTES {
-                self.flush(None)?;
-            }
-            let staging = HostBuffer::holding(&self.gpu, piece)?;
-            self.copy((&staging.raw, 0), (buffer, at), piece.len() as u64)?;
-            self.staged_bytes.update(|staged| staged + piece.len());
-        }
-        Ok(())
-    }
-
-    pub(crate) fn download(
-        &self,
-        buffer: &Rc<RawBuffer>,
-        offset: u64,
-        bytes: &mut [u8],
-    ) -> Result<(), Error> {
-        let mut staging = HostBuffer::new(&self.gpu, bytes.len().min(STAGING_BYTES) as u64)?;
-        for (at, piece) in (offset..).step_by(STAGING_BYTES).zip(bytes.chunks_mut(STAGING_BYTES)) {
-            self.copy((buffer, at), (&staging.raw, 0), piece.len() as u64)?;
-            self.flush(None)?;
-            piece.copy_from_slice(&staging.bytes()[..piece.len()]);
-        }
-        Ok(())
-    }
-
-    /// Runs one dispatch, and gives the time that the device spent on it.
+    /// Records one dispatch.
     pub(crate) fn dispatch(
-        &self,
-        set: &Rc<DescriptorSet>,
+        &mut self,
+        set: &Arc<DescriptorSet>,
         push_constants: &[u8],
         [x, y, z]: [u32; 3],
-        deadline: Option<Instant>,
-    ) -> Result<Duration, Error> {
-        let (raw, pipeline, queries) = (&self.gpu.raw, &set.pipeline, self.timestamps.handle);
-        let (layout, point) = (pipeline.layout.handle, vk::PipelineBindPoint::COMPUTE);
-        let has_timestamps = self.gpu.timestamp_bits > 0;
+    ) -> Result<(), Error> {
         let commands = self.step(set.clone())?;
+        let (raw, pipeline) = (&self.gpu.raw, &set.pipeline);
+        let (layout, point) = (pipeline.layout.handle, vk::PipelineBindPoint::COMPUTE);
         // SAFETY: the set was made for this pipeline, and the caller keeps to the device's limits.
         unsafe {
-            let stamp = |query| {
-                if has_timestamps {
-                    raw.cmd_write_timestamp(commands, Stage::BOTTOM_OF_PIPE, queries, query);
-                }
-            };
-            raw.cmd_reset_query_pool(commands, queries, 0, 2);
             raw.cmd_bind_pipeline(commands, point, pipeline.pipeline.handle);
             raw.cmd_bind_descriptor_sets(commands, point, layout, 0, &[set.handle], &[]);
             if !push_constants.is_empty() {
-                raw.cmd_push_constants(
-                    commands,
-                    layout,
-                    vk::ShaderStageFlags::COMPUTE,
-                    0,
-                    push_constants,
-                );
+                let stages = vk::ShaderStageFlags::COMPUTE;
+                raw.cmd_push_constants(commands, layout, stages, 0, push_constants);
             }
-            stamp(0);
             raw.cmd_dispatch(commands, x, y, z);
-            stamp(1);
         }
+        Ok(())
+    }
+
+    /// Runs all that is recorded and then one dispatch. Gives the time that the device spent on that.
+    pub(crate) fn time_dispatch(
+        &mut self,
+        set: &Arc<DescriptorSet>,
+        push_constants: &[u8],
+        groups: [u32; 3],
+        deadline: Option<Instant>,
+    ) -> Result<Duration, Error> {
+        let (gpu, queries) = (self.gpu.clone(), self.timestamps.handle);
+        let commands = self.step(())?;
+        let stamp = |query| {
+            if gpu.timestamp_bits > 0 {
+                // SAFETY: the command buffer is recording, and the pool has two queries.
+                unsafe {
+                    gpu.raw.cmd_reset_query_pool(commands, queries, query, 1);
+                    gpu.raw.cmd_write_timestamp(commands, Stage::BOTTOM_OF_PIPE, queries, query);
+                }
+            }
+        };
+        stamp(0);
+        self.dispatch(set, push_constants, groups)?;
+        stamp(1);
         let submitted = Instant::now();
         self.flush(deadline)?;
-        if has_timestamps { self.time_between_stamps() } else { Ok(submitted.elapsed()) }
+        if gpu.timestamp_bits > 0 { self.time_between_stamps() } else { Ok(submitted.elapsed()) }
     }
 
     fn time_between_stamps(&self) -> Result<Duration, Error> {

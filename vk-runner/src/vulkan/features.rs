@@ -9,7 +9,8 @@ use ptx2spv_translator::Feature;
 const SHADER_FMA: &CStr = c"VK_KHR_shader_fma";
 
 /// The extensions that are enabled wherever they are offered.
-pub(super) const EXTENSIONS: [&CStr; 7] = [
+pub(super) const EXTENSIONS: [&CStr; 8] = [
+    ext::external_memory_host::NAME,
     ext::shader_atomic_float::NAME,
     ext::subgroup_size_control::NAME,
     khr::portability_subset::NAME,

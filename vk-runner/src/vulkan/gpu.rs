@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use ash::ext::external_memory_host;
 use ash::prelude::VkResult;
 use ash::vk;
 use ptx2spv_translator::Feature;
@@ -17,6 +18,7 @@ pub(crate) struct Gpu {
     pub(super) queue: Mutex<vk::Queue>,
     pub(super) queue_family: u32,
     pub(super) timestamp_bits: u32,
+    pub(super) host_memory: Option<external_memory_host::Device>,
     abandoned: AtomicBool,
 }
 
@@ -41,8 +43,11 @@ impl Gpu {
             .map_err(failed("vkCreateDevice"))?;
         // SAFETY: this queue was asked for above.
         let queue = Mutex::new(unsafe { raw.get_device_queue(queue_family, 0) });
+        let host_memory = (physical.extensions.contains(&external_memory_host::NAME))
+            .then(|| external_memory_host::Device::new(&physical.instance.raw, &raw));
         Ok(Arc::new(Self {
             raw,
+            host_memory,
             physical,
             queue,
             queue_family,
@@ -59,6 +64,10 @@ impl Gpu {
         self.physical.features.contains(&feature)
     }
 
+    pub(crate) fn imports_host_memory(&self) -> bool {
+        self.host_memory.is_some()
+    }
+
     /// Takes charge of the object that `call` has just made on this device.
     pub(crate) fn own<T: Destroy>(
         self: &Arc<Self>,
@@ -68,13 +77,15 @@ impl Gpu {
         Ok(Owned { gpu: self.clone(), handle: made.map_err(failed(call))? })
     }
 
-    /// Allocates memory of a type that is `required`, and `preferred` too if there is one.
-    pub(crate) fn allocate(
+    /// Allocates memory of a type that is `required`, and `preferred` too if there is one. Also gives
+    /// all the properties of that type.
+    pub(super) fn allocate(
         self: &Arc<Self>,
         needs: vk::MemoryRequirements,
         required: vk::MemoryPropertyFlags,
         preferred: vk::MemoryPropertyFlags,
-    ) -> Result<Owned<vk::DeviceMemory>, Error> {
+        mut import: Option<vk::ImportMemoryHostPointerInfoEXT>,
+    ) -> Result<(Owned<vk::DeviceMemory>, vk::MemoryPropertyFlags), Error> {
         Error::within(
             "memory",
             needs.size,
@@ -87,19 +98,23 @@ impl Gpu {
                 needs.memory_type_bits >> number & 1 != 0 && ty.property_flags.contains(flags)
             })
         };
-        let (number, _) = find(required | preferred)
+        let (number, ty) = find(required | preferred)
             .or_else(|| find(required))
             .ok_or_else(|| Error::NoDevice(format!("it has no memory that is {required:?}")))?;
         let mut flags = vk::MemoryAllocateFlagsInfo::default();
         if self.has(Feature::BufferDeviceAddress) {
             flags.flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS;
         }
-        let info = vk::MemoryAllocateInfo::default()
+        let mut info = vk::MemoryAllocateInfo::default()
             .allocation_size(needs.size)
             .memory_type_index(number)
             .push_next(&mut flags);
-        // SAFETY: the type exists, and the size is within the device's limit.
-        self.own("vkAllocateMemory", unsafe { self.raw.allocate_memory(&info, None) })
+        if let Some(import) = &mut import {
+            info = info.push_next(import);
+        }
+        // SAFETY: the type exists, the size is within the device's limit, and imported pages are mapped.
+        let made = unsafe { self.raw.allocate_memory(&info, None) };
+        Ok((self.own("vkAllocateMemory", made)?, ty.property_flags))
     }
 
     /// Gives up on work that does not end. Vulkan cannot stop it, so nothing that it may use is
@@ -109,7 +124,7 @@ impl Gpu {
         std::mem::forget(self.clone());
     }
 
-    pub(super) fn is_abandoned(&self) -> bool {
+    pub(crate) fn is_abandoned(&self) -> bool {
         self.abandoned.load(Ordering::SeqCst)
     }
 }

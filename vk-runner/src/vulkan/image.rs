@@ -1,12 +1,11 @@
 //! Images, their views and samplers. An image is always in the `GENERAL` layout.
 
-use std::rc::Rc;
 use std::sync::Arc;
 
 use ash::vk::{self, FormatFeatureFlags as Feature, ImageUsageFlags as Usage};
 
 use super::pipeline::Contents;
-use super::{Commands, Descriptor, Gpu, Owned, RawBuffer, failed};
+use super::{Commands, Descriptor, Gpu, Owned, RawBuffer, Span, failed};
 use crate::Error;
 
 const LAYOUT: vk::ImageLayout = vk::ImageLayout::GENERAL;
@@ -42,17 +41,32 @@ impl ImageShape {
         colours.level_count(levels).layer_count(self.layers)
     }
 
-    fn regions(&self, levels: u32) -> Vec<vk::BufferImageCopy> {
+    /// All of one level.
+    pub(crate) fn level(&self, level: u32) -> TexelBox {
+        let vk::Extent3D { width, height, depth } = self.extent(level);
+        TexelBox { level, origin: [0; 3], size: [width, height, depth * self.layers] }
+    }
+
+    fn region(&self, texels: TexelBox) -> vk::BufferImageCopy {
+        let TexelBox { level, origin: [x, y, z], size: [width, height, depth] } = texels;
+        let has_depth = self.view_type == vk::ImageViewType::TYPE_3D;
+        let ([z, depth], [layer, layers]) =
+            if has_depth { ([z, depth], [0, 1]) } else { ([0, 1], [z, depth]) };
         let colours =
             vk::ImageSubresourceLayers::default().aspect_mask(vk::ImageAspectFlags::COLOR);
-        let region = |level| {
-            vk::BufferImageCopy::default()
-                .buffer_offset(self.bytes(level))
-                .image_subresource(colours.mip_level(level).layer_count(self.layers))
-                .image_extent(self.extent(level))
-        };
-        (0..levels).map(region).collect()
+        vk::BufferImageCopy::default()
+            .image_subresource(colours.mip_level(level).base_array_layer(layer).layer_count(layers))
+            .image_offset(vk::Offset3D { x: x as i32, y: y as i32, z: z as i32 })
+            .image_extent(vk::Extent3D { width, height, depth })
     }
+}
+
+/// A box of texels in one level. Layers and faces lie along its third axis.
+#[derive(Clone, Copy)]
+pub(crate) struct TexelBox {
+    pub(crate) level: u32,
+    pub(crate) origin: [u32; 3],
+    pub(crate) size: [u32; 3],
 }
 
 #[derive(Clone, Copy)]
@@ -104,8 +118,8 @@ impl Gpu {
 
 impl RawImage {
     /// An image of zeros. No number in `shape` is zero, and its levels exist.
-    pub(crate) fn new(commands: &Commands, shape: ImageShape) -> Result<Rc<Self>, Error> {
-        let gpu = &commands.gpu;
+    pub(crate) fn new(commands: &mut Commands, shape: ImageShape) -> Result<Arc<Self>, Error> {
+        let gpu = &commands.gpu.clone();
         let mut usage = Usage::SAMPLED | Usage::TRANSFER_SRC | Usage::TRANSFER_DST;
         if gpu.format_features(shape.format).contains(Feature::STORAGE_IMAGE) {
             usage |= Usage::STORAGE;
@@ -137,18 +151,18 @@ impl RawImage {
         let image = unsafe {
             let image = gpu.own("vkCreateImage", gpu.raw.create_image(&info, None))?;
             let needs = gpu.raw.get_image_memory_requirements(image.handle);
-            let memory =
-                gpu.allocate(needs, Default::default(), vk::MemoryPropertyFlags::DEVICE_LOCAL)?;
+            let local = vk::MemoryPropertyFlags::DEVICE_LOCAL;
+            let (memory, _) = gpu.allocate(needs, Default::default(), local, None)?;
             gpu.raw
                 .bind_image_memory(image.handle, memory.handle, 0)
                 .map_err(failed("vkBindImageMemory"))?;
-            Rc::new(Self { image, _memory: memory, usage, shape })
+            Arc::new(Self { image, _memory: memory, usage, shape })
         };
         image.initialize(commands)?;
         Ok(image)
     }
 
-    fn initialize(self: &Rc<Self>, commands: &Commands) -> Result<(), Error> {
+    fn initialize(self: &Arc<Self>, commands: &mut Commands) -> Result<(), Error> {
         use vk::PipelineStageFlags as Stage;
         let (image, whole) = (self.image.handle, self.shape.range(self.shape.levels));
         let transition = vk::ImageMemoryBarrier::default()
@@ -158,7 +172,7 @@ impl RawImage {
             .dst_queue_family_index(vk::QUEUE_FAMILY_IGNORED)
             .image(image)
             .subresource_range(whole);
-        let (raw, step) = (&commands.gpu.raw, commands.step(self.clone())?);
+        let (step, raw) = (commands.step(self.clone())?, &commands.gpu.raw);
         // SAFETY: the command buffer is recording, and keeps the image alive.
         unsafe {
             let (before, after, flags) = (Stage::TOP_OF_PIPE, Stage::TRANSFER, Default::default());
@@ -168,19 +182,21 @@ impl RawImage {
         Ok(())
     }
 
-    /// Copies the first `levels` levels between the image and the start of `buffer`.
+    /// Copies between a box that lies in the image and the start of a buffer, where it has no gaps.
     pub(crate) fn copy(
-        self: &Rc<Self>,
-        commands: &Commands,
+        self: &Arc<Self>,
+        commands: &mut Commands,
         transfer: Transfer,
-        buffer: &Rc<RawBuffer>,
-        levels: u32,
+        texels: TexelBox,
+        span: &Span,
     ) -> Result<(), Error> {
-        assert!(levels <= self.shape.levels && self.shape.bytes(levels) <= buffer.size);
+        let bytes = texels.size.map(u64::from).iter().product::<u64>() * self.shape.texel_bytes;
+        assert!(bytes <= span.size && span.offset == 0);
         let (step, regions) =
-            (commands.step((self.clone(), buffer.clone()))?, self.shape.regions(levels));
-        let (raw, image, buffer) = (&commands.gpu.raw, self.image.handle, buffer.buffer.handle);
-        // SAFETY: the regions lie within both, which the command buffer keeps alive.
+            (commands.step((self.clone(), span.clone()))?, [self.shape.region(texels)]);
+        let (raw, image, buffer) =
+            (&commands.gpu.raw, self.image.handle, span.buffer.buffer.handle);
+        // SAFETY: the region lies within both, which the command buffer keeps alive.
         unsafe {
             match transfer {
                 Transfer::ToBuffer => {
@@ -196,7 +212,7 @@ impl RawImage {
 
     /// A sampled image; with a sampler, a combined one in a format that suits it.
     pub(crate) fn sampled(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         sampler: Option<(vk::Format, &vk::SamplerCreateInfo)>,
     ) -> Result<Descriptor, Error> {
         let Some((format, info)) = sampler else {
@@ -209,7 +225,7 @@ impl RawImage {
     }
 
     /// A storage image of the first level.
-    pub(crate) fn storage(self: &Rc<Self>) -> Result<Descriptor, Error> {
+    pub(crate) fn storage(self: &Arc<Self>) -> Result<Descriptor, Error> {
         if !self.usage.contains(Usage::STORAGE) {
             return Err(Error::NoDevice(format!(
                 "it has no storage images of the format {:?}",
@@ -220,7 +236,7 @@ impl RawImage {
     }
 
     fn descriptor(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         kind: vk::DescriptorType,
         format: vk::Format,
         sampler: Option<Owned<vk::Sampler>>,
@@ -244,7 +260,7 @@ impl RawImage {
             image_view: view.handle,
             image_layout: LAYOUT,
         });
-        Ok(Descriptor { kind, contents, _owner: Rc::new((view, sampler, self.clone())) })
+        Ok(Descriptor { kind, contents, _owner: Arc::new((view, sampler, self.clone())) })
     }
 }
 
@@ -252,7 +268,7 @@ impl RawBuffer {
     /// A uniform texel buffer of `count` texels from byte `offset` on, in a format that has
     /// `texel_bytes` bytes and that every device offers.
     pub(crate) fn texels(
-        self: &Rc<Self>,
+        self: &Arc<Self>,
         offset: u64,
         count: u64,
         format: vk::Format,
@@ -283,6 +299,6 @@ impl RawBuffer {
             gpu.own("vkCreateBufferView", unsafe { gpu.raw.create_buffer_view(&info, None) })?;
         let (kind, contents) =
             (vk::DescriptorType::UNIFORM_TEXEL_BUFFER, Contents::Texels(view.handle));
-        Ok(Descriptor { kind, contents, _owner: Rc::new((view, self.clone())) })
+        Ok(Descriptor { kind, contents, _owner: Arc::new((view, self.clone())) })
     }
 }

@@ -83,6 +83,10 @@ impl Instance {
         Ok(())
     }
 
+    pub(super) fn validates(&self) -> bool {
+        self.messenger.is_some()
+    }
+
     /// Fails with whatever the validation layers have said since the last call.
     pub(crate) fn take_findings(&self) -> Result<(), Error> {
         let findings =

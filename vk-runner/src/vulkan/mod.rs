@@ -11,16 +11,18 @@ mod features;
 mod gpu;
 mod image;
 mod instance;
+mod pages;
 mod physical;
 mod pipeline;
 
 use ash::vk;
 
-pub(crate) use self::buffer::{HostBuffer, RawBuffer};
+pub(crate) use self::buffer::{RawBuffer, Residence, Span};
 pub(crate) use self::commands::Commands;
 pub(crate) use self::gpu::{Gpu, Owned};
-pub(crate) use self::image::{ImageShape, RawImage, Transfer};
+pub(crate) use self::image::{ImageShape, RawImage, TexelBox, Transfer};
 pub(crate) use self::instance::Instance;
+pub(crate) use self::pages::Pages;
 pub(crate) use self::physical::Physical;
 pub(crate) use self::pipeline::{Descriptor, DescriptorSet, Pipeline, Shader};
 use crate::Error;

@@ -22,6 +22,9 @@ pub(crate) struct Physical {
     /// The driver's name and version.
     pub(crate) driver: String,
     pub(crate) max_allocation_bytes: u64,
+    /// Memory that is imported from the host starts and ends at a multiple of this.
+    pub(crate) import_alignment: u64,
+    pub(crate) uuid: [u8; 16],
     pub(crate) subgroups: Option<Subgroups>,
     /// The number of a queue family that computes, and the valid bits of its timestamps.
     pub(super) queue: Option<(u32, u32)>,
@@ -75,6 +78,8 @@ impl Physical {
             features: BTreeSet::new(),
             driver: String::new(),
             max_allocation_bytes: 0,
+            import_alignment: 4096,
+            uuid: [0; 16],
             subgroups: None,
             queue: queue.map(|(number, family)| (number, family.timestamp_valid_bits)),
             extensions: EXTENSIONS.into_iter().filter(is_offered).collect(),
@@ -90,6 +95,7 @@ impl Physical {
         let mut driver = vk::PhysicalDeviceDriverProperties::default();
         let mut floats = vk::PhysicalDeviceFloatControlsProperties::default();
         let mut sizes = vk::PhysicalDeviceSubgroupSizeControlProperties::default();
+        let mut imports = vk::PhysicalDeviceExternalMemoryHostPropertiesEXT::default();
         let mut all = vk::PhysicalDeviceProperties2::default()
             .push_next(&mut v11)
             .push_next(&mut driver)
@@ -97,12 +103,18 @@ impl Physical {
         if self.extensions.contains(&ash::ext::subgroup_size_control::NAME) {
             all = all.push_next(&mut sizes);
         }
+        if self.extensions.contains(&ash::ext::external_memory_host::NAME) {
+            all = all.push_next(&mut imports);
+        }
         // SAFETY: the device knows every structure in the chain.
         unsafe { self.instance.raw.get_physical_device_properties2(self.handle, &mut all) };
 
         let mut offered = self.offered_features();
         self.features = offered.named(&floats);
         self.max_allocation_bytes = v11.max_memory_allocation_size;
+        self.import_alignment =
+            self.import_alignment.max(imports.min_imported_host_pointer_alignment);
+        self.uuid = v11.device_uuid;
         let words = [driver.driver_name_as_c_str(), driver.driver_info_as_c_str()];
         self.driver = words.map(|text| text.unwrap_or_default().to_string_lossy()).join(" ");
         self.subgroups = Subgroups::offered(&offered.size_control, &sizes, &v11);
@@ -119,6 +131,13 @@ impl Physical {
 
     pub(crate) fn name(&self) -> String {
         self.properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    /// Bytes in the largest of its own memories.
+    pub(crate) fn memory_bytes(&self) -> u64 {
+        let heaps = self.memory.memory_heaps_as_slice().iter();
+        let own = heaps.filter(|heap| heap.flags.contains(vk::MemoryHeapFlags::DEVICE_LOCAL));
+        own.map(|heap| heap.size).max().unwrap_or(0)
     }
 
     /// What the device lacks that every kernel needs.

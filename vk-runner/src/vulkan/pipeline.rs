@@ -2,13 +2,12 @@
 
 use std::any::Any;
 use std::ffi::CString;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use ash::vk;
 
-use super::{Gpu, Owned, RawBuffer, failed};
-use crate::Error;
+use super::{Gpu, Owned, Span, failed};
+use crate::{Error, locked};
 
 /// All that a pipeline is made from.
 #[derive(Hash)]
@@ -30,11 +29,17 @@ pub(crate) struct Pipeline {
     pub(super) layout: Owned<vk::PipelineLayout>,
     set_layout: Owned<vk::DescriptorSetLayout>,
     cache: Owned<vk::PipelineCache>,
+    /// Descriptor sets that no work uses, each in a pool of its own.
+    spare_sets: Mutex<Vec<(Owned<vk::DescriptorPool>, vk::DescriptorSet)>>,
 }
 
 impl Pipeline {
     /// Compiles a valid shader. `compiled` is empty, or what [`Self::compiled`] once gave.
-    pub(crate) fn new(gpu: &Arc<Gpu>, shader: &Shader, compiled: &[u8]) -> Result<Rc<Self>, Error> {
+    pub(crate) fn new(
+        gpu: &Arc<Gpu>,
+        shader: &Shader,
+        compiled: &[u8],
+    ) -> Result<Arc<Self>, Error> {
         let (set_layout, layout) = layouts(gpu, shader)?;
         let entry = |(index, &(constant_id, _)): (u32, &(u32, u32))| vk::SpecializationMapEntry {
             constant_id,
@@ -76,7 +81,7 @@ impl Pipeline {
         let made = unsafe { gpu.raw.create_compute_pipelines(cache.handle, &info, None) };
         let made = made.map(|pipelines| pipelines[0]).map_err(|(_, result)| result);
         let pipeline = gpu.own("vkCreateComputePipelines", made)?;
-        Ok(Rc::new(Self { pipeline, layout, set_layout, cache }))
+        Ok(Arc::new(Self { pipeline, layout, set_layout, cache, spare_sets: Mutex::default() }))
     }
 
     /// What the driver wants kept so as not to compile this pipeline again.
@@ -122,7 +127,7 @@ pub(crate) struct Descriptor {
     pub(crate) kind: vk::DescriptorType,
     pub(super) contents: Contents,
     /// The owner of the handles in `contents`.
-    pub(super) _owner: Rc<dyn Any>,
+    pub(super) _owner: Arc<dyn Any + Send + Sync>,
 }
 
 pub(super) enum Contents {
@@ -132,32 +137,62 @@ pub(super) enum Contents {
 }
 
 impl Descriptor {
-    /// A storage buffer: as much of `buffer` as one descriptor can hold.
-    pub(crate) fn storage(buffer: &Rc<RawBuffer>) -> Self {
-        let range = buffer.size.min(buffer.buffer.gpu.limits().max_storage_buffer_range.into());
-        let info = vk::DescriptorBufferInfo { buffer: buffer.buffer.handle, offset: 0, range };
+    /// A storage buffer: as much of `span` as one descriptor can hold.
+    pub(crate) fn storage(span: &Span) -> Self {
+        let buffer = &span.buffer.buffer;
+        let range = span.size.min(buffer.gpu.limits().max_storage_buffer_range.into());
+        let info = vk::DescriptorBufferInfo { buffer: buffer.handle, offset: span.offset, range };
         Self {
             kind: vk::DescriptorType::STORAGE_BUFFER,
             contents: Contents::Buffer(info),
-            _owner: buffer.clone(),
+            _owner: span.buffer.clone(),
         }
     }
 }
 
 /// A pipeline with something in each of its bindings.
 pub(crate) struct DescriptorSet {
-    pub(super) pipeline: Rc<Pipeline>,
+    pub(super) pipeline: Arc<Pipeline>,
     pub(super) handle: vk::DescriptorSet,
-    _pool: Owned<vk::DescriptorPool>,
+    /// It is taken only to be given back to the pipeline.
+    pool: Option<Owned<vk::DescriptorPool>>,
     _descriptors: Vec<(u32, Descriptor)>,
 }
 
 impl DescriptorSet {
     /// Binds descriptors of the numbers and kinds that the pipeline was made for.
     pub(crate) fn new(
-        pipeline: &Rc<Pipeline>,
+        pipeline: &Arc<Pipeline>,
         descriptors: Vec<(u32, Descriptor)>,
-    ) -> Result<Rc<Self>, Error> {
+    ) -> Result<Arc<Self>, Error> {
+        let gpu = &pipeline.pipeline.gpu;
+        let spare = locked(&pipeline.spare_sets).pop();
+        let (pool, handle) = spare.map_or_else(|| Self::allocate(pipeline, &descriptors), Ok)?;
+        let writes = descriptors.iter().map(|(number, descriptor)| {
+            let write = vk::WriteDescriptorSet::default()
+                .dst_set(handle)
+                .dst_binding(*number)
+                .descriptor_type(descriptor.kind);
+            match &descriptor.contents {
+                Contents::Buffer(info) => write.buffer_info(std::slice::from_ref(info)),
+                Contents::Image(info) => write.image_info(std::slice::from_ref(info)),
+                Contents::Texels(view) => write.texel_buffer_view(std::slice::from_ref(view)),
+            }
+        });
+        // SAFETY: the set is not in use, and it keeps what it names alive.
+        unsafe { gpu.raw.update_descriptor_sets(&writes.collect::<Vec<_>>(), &[]) };
+        Ok(Arc::new(Self {
+            pipeline: pipeline.clone(),
+            handle,
+            pool: Some(pool),
+            _descriptors: descriptors,
+        }))
+    }
+
+    fn allocate(
+        pipeline: &Pipeline,
+        descriptors: &[(u32, Descriptor)],
+    ) -> Result<(Owned<vk::DescriptorPool>, vk::DescriptorSet), Error> {
         let gpu = &pipeline.pipeline.gpu;
         // A pool may not be empty, though a set may.
         let kinds = descriptors
@@ -178,25 +213,12 @@ impl DescriptorSet {
         // SAFETY: the pool has room for just this set.
         let handle = unsafe { gpu.raw.allocate_descriptor_sets(&info) }
             .map_err(failed("vkAllocateDescriptorSets"))?[0];
+        Ok((pool, handle))
+    }
+}
 
-        let writes = descriptors.iter().map(|(number, descriptor)| {
-            let write = vk::WriteDescriptorSet::default()
-                .dst_set(handle)
-                .dst_binding(*number)
-                .descriptor_type(descriptor.kind);
-            match &descriptor.contents {
-                Contents::Buffer(info) => write.buffer_info(std::slice::from_ref(info)),
-                Contents::Image(info) => write.image_info(std::slice::from_ref(info)),
-                Contents::Texels(view) => write.texel_buffer_view(std::slice::from_ref(view)),
-            }
-        });
-        // SAFETY: the set is not in use, and it keeps what it names alive.
-        unsafe { gpu.raw.update_descriptor_sets(&writes.collect::<Vec<_>>(), &[]) };
-        Ok(Rc::new(Self {
-            pipeline: pipeline.clone(),
-            handle,
-            _pool: pool,
-            _descriptors: descriptors,
-        }))
+impl Drop for DescriptorSet {
+    fn drop(&mut self) {
+        locked(&self.pipeline.spare_sets).extend(self.pool.take().map(|pool| (pool, self.handle)));
     }
 }
