@@ -62,6 +62,8 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
     let f = leaves!(k, Bound, reports::expand_faults(k, f));
     let f = leaves!(k, Bound, tidy(narrow_to_words(&tidy(f))));
 
+    let f = leaves!(k, Bound, floats::canonicalize_nans(k, f));
+
     let (f, collectives) = warps::expand_collectives(k, f);
     let f = leaves!(k, Synchronized, f, "expand_collectives");
     let f = leaves!(k, Synchronized, rolling::roll_loops(f));
@@ -70,7 +72,6 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
     let (f, layout) = memory::place_memory(k, hidden, &f)?;
     let f = leaves!(k, Placed, tidy(f), "place_memory");
 
-    let f = leaves!(k, Placed, floats::canonicalize_nans(k, f));
     let f = leaves!(k, Placed, floats::check_in_runs(k, f));
     let (f, callees) = floats::expand_routines(k, &f);
     let f = leaves!(k, Native, f, "expand_routines");

@@ -1,5 +1,6 @@
 //! One function: its regions, its variables, and the ids of its values.
 
+use rustc_hash::FxHashMap;
 use spirv::{FunctionControl, LoopControl, Op as Spv, SelectionControl, StorageClass};
 
 use super::Emitter;
@@ -24,7 +25,13 @@ pub(super) struct Body<'e, 'a> {
     pub(super) e: &'e mut Emitter<'a>,
     pub(super) function: &'e Function,
     values: IdMap<Value, Option<Emitted>>,
+    /// Each value as the type that it was not emitted with, if the cast dominates this point. The list has
+    /// those values in order, so that a region's own can be forgotten after it.
+    casts: IdMap<Value, Option<Id>>,
+    cast_values: Vec<Value>,
     vars: IdMap<Var, Option<Id>>,
+    /// What each variable was last seen to hold, in this block.
+    contents: FxHashMap<Var, Id>,
     declarations: Section,
     /// The start of the first block, where inputs are read.
     prologue: Section,
@@ -42,7 +49,10 @@ impl<'e, 'a> Body<'e, 'a> {
             e,
             function,
             values: function.insts.table(None),
+            casts: function.insts.table(None),
+            cast_values: Vec::new(),
             vars: function.vars.table(None),
+            contents: FxHashMap::default(),
             declarations: Section::default(),
             prologue: Section::default(),
             code: Section::default(),
@@ -94,13 +104,16 @@ impl<'e, 'a> Body<'e, 'a> {
     fn label(&mut self, label: Id) {
         self.code.put(Spv::Label, &[&[label]]);
         self.line = 0;
+        self.contents.clear();
     }
 
     fn block(&mut self, label: Id, nodes: &[Node], next: Id) {
         self.label(label);
+        let outer_casts = self.cast_values.len();
         if self.sequence(nodes) {
             self.code.put(Spv::Branch, &[&[next]]);
         }
+        self.cast_values.drain(outer_casts..).for_each(|value| self.casts[value] = None);
     }
 
     fn selection(&mut self, condition: Value, arms: &[Vec<Node>; 2]) {
@@ -146,6 +159,7 @@ impl<'e, 'a> Body<'e, 'a> {
             Op::Set(var) => {
                 let operands = [self.var(var), self.bits(inst.args[0])];
                 self.code.put(Spv::Store, &[&operands]);
+                self.contents.insert(var, operands[1]);
                 None
             }
             Op::Load(access) => Some(self.load(access, inst.args[0]).into()),
@@ -197,8 +211,13 @@ impl<'e, 'a> Body<'e, 'a> {
     }
 
     fn get(&mut self, var: Var) -> Id {
+        if let Some(&content) = self.contents.get(&var) {
+            return content;
+        }
         let pointer = self.var(var);
-        self.typed(Spv::Load, self.function.vars[var], &[pointer])
+        let content = self.typed(Spv::Load, self.function.vars[var], &[pointer]);
+        self.contents.insert(var, content);
+        content
     }
 
     /// The type for the bits of a value.
@@ -269,8 +288,12 @@ impl<'e, 'a> Body<'e, 'a> {
         if emitted.is_float == as_float {
             return emitted.id;
         }
-        let ty = type_id(self);
-        self.op(Spv::Bitcast, ty, &[emitted.id])
+        self.casts[value].unwrap_or_else(|| {
+            let ty = type_id(self);
+            let cast = self.op(Spv::Bitcast, ty, &[emitted.id]);
+            self.cast_values.push(value);
+            *self.casts[value].insert(cast)
+        })
     }
 
     /// An operation with parts gives a vector of unsigned integers.

@@ -85,6 +85,10 @@ fn has_native_halves(device: &Device) -> bool {
     device.fast || device.arithmetic.exact_f16_conversions
 }
 
+pub(super) fn narrows_natively(device: &Device) -> bool {
+    has_native_halves(device) && !device.arithmetic.slow_f16_narrowing
+}
+
 /// The f32 equal to a number in a format that is no wider.
 pub(super) fn to_f32<B: Build>(b: &mut B, device: &Device, from: Format, x: B::Value) -> B::Value {
     let spare_bits = u64::from(F32.mantissa_bits() - from.mantissa_bits());
@@ -127,7 +131,7 @@ pub(super) fn to_f64<B: Build>(b: &mut B, device: &Device, x: B::Value) -> B::Va
 /// the significand in the sum's low bits.
 fn narrow_to_f16<B: Build>(b: &mut B, device: &Device, x: B::Value) -> B::Value {
     const F16: Format = Format::F16;
-    if has_native_halves(device) && !device.arithmetic.slow_f16_narrowing {
+    if narrows_natively(device) {
         return b.native(Native::ToHalf, &[x]);
     }
     let (least, extra_bits) =

@@ -117,6 +117,12 @@ impl Routine {
         }
     }
 
+    /// Whether it is a conversion to f16 that gives the same bits for every NaN.
+    pub(crate) fn narrows_to_one_nan(self, device: &Device) -> bool {
+        matches!(self.operation, Operation::Convert { to: Format::F16, .. })
+            && !convert::narrows_natively(device)
+    }
+
     fn operand_ty(self) -> Ty {
         match self.operation {
             Operation::FromInteger(from) => from.ty(),

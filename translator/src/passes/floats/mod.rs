@@ -7,7 +7,7 @@ mod runs;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
-pub(crate) use self::nans::canonicalize_nans;
+pub(crate) use self::nans::{canonicalize_nans, with_canonical_nan};
 pub(crate) use self::runs::check_in_runs;
 use crate::front::Kernel;
 use crate::ir::numbers::{Device, Routine};

@@ -12,7 +12,7 @@
 
 use crate::MathMode;
 use crate::front::Kernel;
-use crate::ir::numbers::{Format, Operation};
+use crate::ir::numbers::{Device, Format, Operation};
 use crate::ir::*;
 
 /// Whether the operation is f32 arithmetic, whose NaN does not depend on its operands' bits.
@@ -40,11 +40,21 @@ fn makes_nan(inst: &Inst) -> bool {
 }
 
 /// Whether the operation treats all f32 NaNs alike.
-fn ignores_nan_bits(inst: &Inst) -> bool {
+fn ignores_nan_bits(inst: &Inst, device: &Device) -> bool {
     let Op::Number(routine) = inst.op else { return makes_nan(inst) };
     routine.format == Format::F32
         && (makes_nan(inst)
+            || routine.narrows_to_one_nan(device)
             || matches!(routine.operation, Operation::Compare(_) | Operation::ToInteger(_)))
+}
+
+/// For a result of arithmetic that is made after [`canonicalize_nans`] has run.
+pub(crate) fn with_canonical_nan(kernel: &Kernel, b: &mut Builder, value: Value) -> Value {
+    if kernel.options.math == MathMode::Fast || !makes_nan(&b.function[value]) {
+        return value;
+    }
+    let (is_nan, nan) = (b.native(Native::IsNan, &[value]), b.constant(Ty::B32, Format::F32.nan()));
+    b.select(is_nan, nan, value)
 }
 
 pub(crate) fn canonicalize_nans(kernel: &Kernel, mut function: Function) -> Function {
@@ -52,7 +62,7 @@ pub(crate) fn canonicalize_nans(kernel: &Kernel, mut function: Function) -> Func
     {
         return function;
     }
-    let flow = Flow::new(&function);
+    let flow = Flow::new(&function, Device::new(kernel.target, kernel.options.math));
     for block in function.blocks.ids() {
         let mut insts = Vec::new();
         let replace = |function: &mut Function, insts: &mut Vec<Value>, value: Value| {
@@ -97,6 +107,7 @@ pub(crate) fn canonicalize_nans(kernel: &Kernel, mut function: Function) -> Func
 
 /// How results flow through merges: block parameters and selects.
 struct Flow {
+    device: Device,
     /// Whether a value may be a result of arithmetic.
     may_be_result: IdMap<Value, bool>,
     /// Whether it may be a NaN from anywhere else.
@@ -121,7 +132,7 @@ fn closure(mut pending: Vec<Value>, edges: &IdMap<Value, Values>) -> IdMap<Value
 }
 
 impl Flow {
-    fn new(function: &Function) -> Self {
+    fn new(function: &Function, device: Device) -> Self {
         let (mut sources, mut merges) = (function.incoming(), function.insts.table(Values::new()));
         let (mut results, mut others, mut seen) = (Vec::new(), Vec::new(), Vec::new());
         for (value, inst) in function.insts.iter() {
@@ -134,11 +145,12 @@ impl Flow {
                 _ => others.push(value),
             }
             sources[value].iter().for_each(|&source| merges[source].push(value));
-            if !is_merge(inst.op) && !ignores_nan_bits(inst) {
+            if !is_merge(inst.op) && !ignores_nan_bits(inst, &device) {
                 seen.extend(&inst.args);
             }
         }
         Self {
+            device,
             may_be_result: closure(results, &merges),
             may_be_other: closure(others, &merges),
             is_seen: closure(seen, &sources),
@@ -155,7 +167,7 @@ impl Flow {
         if is_merge(function[user].op) {
             self.may_be_other[user] && self.is_seen[user]
         } else {
-            !ignores_nan_bits(&function[user])
+            !ignores_nan_bits(&function[user], &self.device)
         }
     }
 }

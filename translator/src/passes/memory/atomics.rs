@@ -5,6 +5,7 @@ use super::reshape::{Perform, word_and_shift};
 use crate::front::Kernel;
 use crate::ir::numbers::{Format, Routine};
 use crate::ir::*;
+use crate::passes::floats::with_canonical_nan;
 use crate::{Feature, MathMode};
 
 /// Gives the old value. `space` is where the memory really lies.
@@ -22,7 +23,7 @@ pub(super) fn expand_atomic(
 ) -> Value {
     if space == Space::Array(Area::Private) {
         let old = perform(b, Op::Load(access), address, &[])[0];
-        let new = apply(b, op, old, operands);
+        let new = apply(kernel, b, op, old, operands);
         let new = b.and(new, low_mask(8 * u32::from(access.bytes)));
         perform(b, Op::Store(access), address, &[new]);
         return old;
@@ -37,7 +38,7 @@ pub(super) fn expand_atomic(
     };
     let is_float = matches!(op, AtomicOp::Number { .. });
     if b.as_constant(is_native) == Some(0) {
-        return swap_until_done(b, access, op, address, operands, perform);
+        return swap_until_done(kernel, b, access, op, address, operands, perform);
     }
     let native = Op::Atomic(access, if is_float { AtomicOp::NativeFloatAdd } else { op });
     let nan = b.constant(access.ty(), Format::F32.nan());
@@ -50,13 +51,14 @@ pub(super) fn expand_atomic(
     let (is_nan, minus_zero) = (b.native(Native::IsNan, &[old]), b.word(1 << 31));
     let redo = |b: &mut Builder| {
         let operand = b.select(is_native, minus_zero, operands[0]);
-        let found = swap_until_done(b, access, op, address, &[operand], perform);
+        let found = swap_until_done(kernel, b, access, op, address, &[operand], perform);
         [b.select(is_native, old, found)]
     };
     b.branch(is_nan, redo, |_| [old])[0]
 }
 
 fn swap_until_done(
+    kernel: &Kernel,
     b: &mut Builder,
     access: Access,
     op: AtomicOp,
@@ -75,7 +77,7 @@ fn swap_until_done(
     let first = perform(b, Op::Load(Access { order: Order::Relaxed, ..whole }), address, &[])[0];
     let [seen] = b.repeat([first], |b, [expected]| {
         let old = field_of(b, expected);
-        let new = apply(b, op, old, operands);
+        let new = apply(kernel, b, op, old, operands);
         let replacement = b.insert_field(expected, shift, bits, new);
         let seen =
             perform(b, Op::Atomic(whole, AtomicOp::CompareSwap), address, &[expected, replacement])
@@ -120,7 +122,7 @@ fn adds_natively(
 }
 
 /// The value that an atomic leaves in memory.
-fn apply(b: &mut Builder, op: AtomicOp, old: Value, operands: &[Value]) -> Value {
+fn apply(kernel: &Kernel, b: &mut Builder, op: AtomicOp, old: Value, operands: &[Value]) -> Value {
     let operand = operands[0];
     match op {
         AtomicOp::Combine(combine) => b.scalar(combine.scalar(), &[old, operand]),
@@ -138,7 +140,10 @@ fn apply(b: &mut Builder, op: AtomicOp, old: Value, operands: &[Value]) -> Value
             let previous = b.sub(old, 1);
             b.min_u(previous, operand)
         }
-        AtomicOp::Number { routine, packed: false } => b.number(routine, &[old, operand]),
+        AtomicOp::Number { routine, packed: false } => {
+            let result = b.number(routine, &[old, operand]);
+            with_canonical_nan(kernel, b, result)
+        }
         AtomicOp::Number { routine, packed: true } => {
             let [low, high] = [0, 16].map(|start| {
                 let halves = [old, operand].map(|both| b.field(both, start, 16));

@@ -361,10 +361,11 @@ impl Elements {
                 Some(Elements::Any { narrowest: if has_narrow { 1 } else { 4 } })
             }
             _ if has_wide_atomics => None,
-            _ => Some(Elements::Fixed(
-                4,
-                if accesses().any(|access| access.size() == 16) { 4 } else { 1 },
-            )),
+            _ => {
+                // Elements of four words make each narrower access two operations longer.
+                let quads = accesses().filter(|access| access.size() == 16).count();
+                Some(Elements::Fixed(4, if 8 * quads > ops.len() { 4 } else { 1 }))
+            }
         }
     }
 }

@@ -2,9 +2,8 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{
-    BarrierKind, Collective, Convergence, Function, Op, Order, Scope, Space, Ty, Value, WarpOp,
-};
+use crate::ir::*;
+use crate::passes::optimize::tidy;
 
 /// What an exchange posts and reads.
 pub(super) struct Exchange<'a> {
@@ -95,6 +94,28 @@ pub(super) fn blocks_of_collectives(function: &Function) -> FxHashMap<Value, usi
         .enumerate()
         .flat_map(|(number, (_, block))| block.insts.iter().map(move |&value| (value, number)));
     insts.filter(|&(value, _)| matches!(function[value].op, Op::Predicated(_))).collect()
+}
+
+/// Leaves one of the aligned exchanges in a block whose words differ only by a constant, as the addresses
+/// of `ldmatrix` mostly do.
+pub(super) fn share_aligned_exchanges(function: Function) -> Function {
+    const EXCHANGE: Op = Op::Collective(Collective::Warp(
+        WarpOp::Exchange { words: 1, span: 1 },
+        Convergence::Aligned,
+    ));
+    if function.placed().all(|(_, inst)| inst.op != EXCHANGE) {
+        return function;
+    }
+    let mut made = FxHashMap::default();
+    tidy(rewrite(&function, |b, old, args| {
+        let mut args = (function[old].op == EXCHANGE).then(|| Values::from_slice(args))?;
+        let constant;
+        (args[1], constant) =
+            b.function.with_constant(args[1], Scalar::Add).unwrap_or((args[1], 0));
+        let words = made.entry((b.block(), args.clone()));
+        let words = words.or_insert_with(|| b.push_parts(EXCHANGE, &args, Ty::B32, args.len() - 2));
+        Some(words.iter().map(|&word| b.add(word, constant)).collect())
+    }))
 }
 
 /// Removes each aligned warp sync that orders nothing: on one side of it there is no access before the

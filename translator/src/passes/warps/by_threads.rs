@@ -37,7 +37,7 @@ struct Scheduler<'a> {
 
 /// Also gives the bytes of exchange memory that the rounds need.
 pub(super) fn schedule(kernel: &Kernel, mut function: Function, waits: &[Wait]) -> (Function, u32) {
-    add_yields(kernel, &mut function, waits);
+    add_yields(kernel, &mut function, waits, kernel.shape.resumable);
     let words = |op| {
         if let Op::Collective(Collective::Warp(WarpOp::Exchange { words, .. }, _)) = op {
             words.into()
@@ -149,7 +149,7 @@ impl Scheduler<'_> {
     }
 
     /// Builds the loop of rounds about the pieces.
-    fn assemble(self, function: Function) -> Function {
+    fn assemble(mut self, function: Function) -> Function {
         let (mut b, Ways { dispatch, exit, report }) = self.pieces.separate(function);
         let [round, turn, again, settle, after] = [(); 5].map(|()| b.add_block());
         b.switch_to(exit);

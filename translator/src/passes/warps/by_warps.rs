@@ -65,7 +65,9 @@ fn keep_warps_together(kernel: &Kernel, function: &Function, waits: &[Wait]) -> 
         return None;
     }
     let (mut function, loads) = polls::poll_as_warps(function, waits);
-    add_yields(kernel, &mut function, waits);
+    // A yield in a divergent loop rules this scheme out, so other loops get one only if they must.
+    let may_be_cut = kernel.shape.resumable && kernel.target.faults.loop_cap.is_some();
+    add_yields(kernel, &mut function, waits, may_be_cut);
     let analysed = Analysed::new(kernel, function);
     let reach = analysed.reach();
     let is_together = |value: Value| reach[value] <= Uniformity::Warp;
@@ -160,7 +162,7 @@ impl Scheduler<'_> {
     }
 
     /// Builds the loop of rounds about the pieces. Its rows start at this byte of exchange memory.
-    fn assemble(self, function: Function, start: u32) -> Function {
+    fn assemble(mut self, function: Function, start: u32) -> Function {
         let (mut b, Ways { dispatch, exit, report: round }) = self.pieces.separate(function);
         let [turn, rest, after] = [(); 3].map(|()| b.add_block());
         let (yes, no, zero) = (b.boolean(true), b.boolean(false), b.word(0));

@@ -14,6 +14,7 @@
 mod batches;
 mod by_threads;
 mod by_warps;
+mod carried;
 mod direct;
 mod exchange_buffer;
 mod gates;
@@ -77,7 +78,7 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
     if !has_collectives && !kernel.shape.resumable && !may_wait() {
         return unchanged(function);
     }
-    let mut function = make_reducible(function);
+    let mut function = make_reducible(batches::share_aligned_exchanges(function));
     batches::drop_idle_syncs(&mut function);
     let waits = waits::find_waits(&function);
     let special_barrier = (function.placed())

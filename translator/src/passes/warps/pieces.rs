@@ -15,13 +15,14 @@
 //! A *resumable* kernel also counts its trips round loops. When a thread's fuel is spent, the block
 //! saves its variables and ends, and the next dispatch takes them up again.
 
+use super::carried::carry_values;
 use super::saved::State;
 use crate::analysis::waits::Wait;
 use crate::front::Kernel;
 use crate::ir::*;
 use crate::manifest::Hidden;
 use crate::manifest::status::{FLAG_UNFINISHED, SiteKind};
-use crate::passes::optimize::demote_undominated;
+
 use crate::passes::reports::{report_deadlock, set_flag};
 
 /// Trips in one dispatch where the driver sets no cap, and of them the share of one wait on
@@ -41,8 +42,8 @@ fn fuel_for_dispatch(kernel: &Kernel) -> u32 {
         .clamp(1, 1 << 30)
 }
 
-/// Puts a `Yield` on the back edges of the loops that wait, and of all if the kernel is resumable.
-pub(super) fn add_yields(kernel: &Kernel, function: &mut Function, waits: &[Wait]) {
+/// Puts a `Yield` on the back edges of the loops that wait, or of `all`.
+pub(super) fn add_yields(kernel: &Kernel, function: &mut Function, waits: &[Wait], all: bool) {
     let cfg = Cfg::new(function);
     let loops = Loops::new(function, &cfg);
     // A trip also spends the driver's budget on each loop inside, entered or not.
@@ -55,7 +56,7 @@ pub(super) fn add_yields(kernel: &Kernel, function: &mut Function, waits: &[Wait
     let truths = [0, 1].map(|bit| function.create(Op::Const(bit), Ty::Bool, &[], 0));
     for &header in &loops.headers {
         let wait = waits.iter().find(|wait| wait.header == header);
-        if wait.is_none() && !kernel.shape.resumable {
+        if wait.is_none() && !all {
             continue;
         }
         let waits_outside = wait.is_some_and(|wait| wait.is_global);
@@ -103,6 +104,8 @@ pub(super) struct Pieces<'a> {
     trips: Var,
     /// The block before each cut, and the one after it.
     cuts: Vec<(Block, Block)>,
+    /// The graph before it was taken apart, with no instructions.
+    uncut: Function,
 }
 
 /// The blocks by which the loop of rounds enters and leaves the pieces. The last two are still empty.
@@ -119,7 +122,16 @@ impl<'a> Pieces<'a> {
         let round_weight = 2 + Loops::new(function, &Cfg::new(function)).headers.len() as u32;
         let [piece, site, fuel] = [(); 3].map(|()| function.vars.push(Ty::B32));
         let trips = function.add_zeroed_var(Ty::B32);
-        Self { kernel, piece, site, fuel, round_weight, trips, cuts: Vec::new() }
+        Self {
+            kernel,
+            piece,
+            site,
+            fuel,
+            round_weight,
+            trips,
+            cuts: Vec::new(),
+            uncut: Function::default(),
+        }
     }
 
     /// The number of the piece that is being built.
@@ -171,8 +183,12 @@ impl<'a> Pieces<'a> {
     }
 
     /// Takes the function apart at its cuts.
-    pub(super) fn separate(&self, mut function: Function) -> (Builder, Ways) {
+    pub(super) fn separate(&mut self, mut function: Function) -> (Builder, Ways) {
         let first_piece = function.vacate_entry();
+        function.blocks[Block::entry()].end = Terminator::Jump(first_piece.into());
+        for (_, block) in function.blocks.iter() {
+            self.uncut.blocks.push(BlockData { end: block.end.clone(), ..BlockData::default() });
+        }
         let moved = |block| if block == Block::entry() { first_piece } else { block };
         let old_blocks = function.blocks.ids().skip(1);
         let mut b = Builder::resume(function);
@@ -213,7 +229,7 @@ impl<'a> Pieces<'a> {
         // The variables are all known only once values no longer cross the cuts.
         b.switch_to(Block::entry());
         b.jump(round, &[]);
-        demote_undominated(&mut b.function);
+        carry_values(&mut b.function, &self.uncut);
         let start = |b: &mut Builder| {
             let first = b.word(0);
             b.set(self.piece, first);

@@ -5,7 +5,7 @@
 
 use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Type};
 use crate::front::syntax::ast::Operand;
-use crate::ir::{Access, Build, Builder, Scalar, Space, Value, Values};
+use crate::ir::{Access, Build, Builder, Space, Value, Values};
 
 const WORD: Access = Access::of(Space::Shared, 4);
 
@@ -22,8 +22,7 @@ fn addresses(
     word: Value,
 ) -> Values {
     let own = l.shared_address(operand, l.space_of(inst));
-    // Loads that differ only in a constant offset then share one exchange.
-    let (own, constant) = l.function.with_constant(own, Scalar::Add).unwrap_or((own, 0));
+
     let firsts = (0..matrices(inst) as u64).map(|matrix| 8 * matrix);
     let lanes: Values = firsts
         .flat_map(|first| rows.iter().map(move |&row| (row, first)))
@@ -31,11 +30,7 @@ fn addresses(
         .collect();
     let offset = l.shl(word, 2);
     let starts = l.exchange_aligned(&[own], &lanes, 1);
-    let at_word = |start| {
-        let address = l.add(start, offset);
-        l.add(address, constant)
-    };
-    starts.into_iter().map(at_word).collect()
+    starts.into_iter().map(|start| l.add(start, offset)).collect()
 }
 
 /// Where the two elements are that a thread holds of a transposed matrix: their rows, and the word
