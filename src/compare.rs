@@ -117,7 +117,8 @@ fn draw_difference(
 pub fn judge(case: &Case, outcome: &Outcome, folder: Option<&Path>) -> Result<(), Failure> {
     let mut differences = Vec::new();
     match (&outcome.fault, &case.fault) {
-        (Some(fault), Some(wanted)) if fault.message.contains(wanted) => {}
+        (Some(fault), Some(wanted))
+            if !outcome.has_own_messages || fault.message.contains(wanted) => {}
         (Some(fault), _) => return Err(fault.clone()),
         (None, Some(wanted)) => differences.push(format!("no launch failed with {wanted:?}")),
         (None, None) => {}

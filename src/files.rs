@@ -1,5 +1,6 @@
 //! Reading inputs, and writing outputs whole and where they belong.
 
+use std::fs::File;
 use std::io::{ErrorKind, Read, Write};
 use std::path::Path;
 
@@ -15,16 +16,19 @@ pub fn read(path: &Path) -> Result<Vec<u8>, Failure> {
     let unreadable = |error| Failure::file(path, format!("cannot read it: {error}"));
     let too_large =
         || Failure::file(path, format!("it is past the limit of {MAX_INPUT_BYTES} bytes"));
+    let mut bytes = Vec::new();
     let input: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
     } else {
-        let file = std::fs::File::open(path).map_err(unreadable)?;
-        if file.metadata().map_err(unreadable)?.len() > MAX_INPUT_BYTES {
+        let file = File::open(path).map_err(unreadable)?;
+        let length = file.metadata().map_err(unreadable)?.len();
+        if length > MAX_INPUT_BYTES {
             return Err(too_large());
         }
+        // Growing would hold two copies for a while.
+        bytes.reserve_exact(length as usize);
         Box::new(file)
     };
-    let mut bytes = Vec::new();
     input.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
     if bytes.len() as u64 > MAX_INPUT_BYTES { Err(too_large()) } else { Ok(bytes) }
 }
@@ -49,23 +53,28 @@ pub fn read_sources(path: &Path, arch: Option<u32>) -> Result<Vec<Source>, Failu
 /// Writes a file whole or not at all, and makes its folder if need be. A symbolic link stays,
 /// and the file that it names is written.
 pub fn write(path: &Path, bytes: impl AsRef<[u8]>) -> Result<(), Failure> {
+    write_parts(path, &[bytes.as_ref()])
+}
+
+/// The same, with the parts one after another.
+pub fn write_parts(path: &Path, parts: &[&[u8]]) -> Result<(), Failure> {
+    let fill = |mut file: &File| parts.iter().try_for_each(|part| file.write_all(part));
     let write = || -> std::io::Result<()> {
         let existing = std::fs::metadata(path).ok();
         if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
             // A pipe or a device must be written to, not replaced.
-            return std::fs::write(path, &bytes);
+            return fill(&File::create(path)?);
         }
         if existing.is_none() && path.is_symlink() {
             // Only a file that exists has a real path.
-            return std::fs::write(path, &bytes);
+            return fill(&File::create(path)?);
         }
         let path = &if path.is_symlink() { path.canonicalize()? } else { path.to_owned() };
         let folder =
             path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
         std::fs::create_dir_all(folder)?;
-        let mut draft =
-            tempfile::Builder::new().make_in(folder, |path| std::fs::File::create_new(path))?;
-        draft.write_all(bytes.as_ref())?;
+        let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        fill(draft.as_file())?;
         if let Some(existing) = existing {
             draft.as_file().set_permissions(existing.permissions())?;
         }

@@ -1,9 +1,11 @@
 //! Flags that several commands share.
 
 use std::collections::HashSet;
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::FalseyValueParser;
 use clap::{Args, ValueEnum};
 use ptx2spv_runner::{Device, DeviceOptions};
 use ptx2spv_translator::{MathMode, MemoryMode, Options, Severity, Target, Warning};
@@ -11,6 +13,22 @@ use ptx2spv_translator::{MathMode, MemoryMode, Options, Severity, Target, Warnin
 use crate::case::Place;
 use crate::failure::{Exit, Failure};
 use crate::target_file;
+
+/// A flag as the CUDA libraries read it: the end of its variable's name, and its value if it has one.
+pub type Variable = (&'static str, Option<OsString>);
+
+fn switch(name: &'static str, is_on: bool) -> Variable {
+    (name, is_on.then(|| "1".into()))
+}
+
+fn choice(name: &'static str, value: impl ValueEnum) -> Variable {
+    (name, value.to_possible_value().map(|value| value.get_name().into()))
+}
+
+/// The program may change its folder.
+pub fn path(name: &'static str, path: Option<&PathBuf>) -> Variable {
+    (name, path.and_then(|path| std::path::absolute(path).ok()).map(Into::into))
+}
 
 /// Which of a fatbin's alternatives to read.
 #[derive(Args, Clone, Copy, Debug)]
@@ -20,7 +38,7 @@ pub struct InputFlags {
     pub arch: Option<u32>,
 }
 
-fn parse_arch(text: &str) -> Result<u32, &'static str> {
+pub fn parse_arch(text: &str) -> Result<u32, &'static str> {
     let number = text.trim_start_matches("sm_").trim_start_matches("compute_");
     number.trim_end_matches(['a', 'f']).parse().map_err(|_| "write it like sm_80")
 }
@@ -29,22 +47,22 @@ fn parse_arch(text: &str) -> Result<u32, &'static str> {
 #[derive(Args, Clone, Debug)]
 pub struct TranslationFlags {
     /// How kernels reach global memory
-    #[arg(long, value_enum, default_value = "descriptor")]
+    #[arg(long, value_enum, default_value = "descriptor", env = "PTX2SPV_MEMORY")]
     memory: Memory,
     /// How float instructions are translated
-    #[arg(long, value_enum, default_value = "exact")]
+    #[arg(long, value_enum, default_value = "exact", env = "PTX2SPV_MATH")]
     math: Math,
     /// Report accesses that are out of bounds or misaligned
-    #[arg(long)]
+    #[arg(long, env = "PTX2SPV_CHECK", value_parser = FalseyValueParser::new())]
     check: bool,
     /// Keep register names and PTX lines in the SPIR-V
-    #[arg(short = 'g', long)]
+    #[arg(short = 'g', long, env = "PTX2SPV_DEBUG_INFO", value_parser = FalseyValueParser::new())]
     debug_info: bool,
     /// Translate for the target in this JSON file (see `devices --json`), or for `portable`
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", env = "PTX2SPV_TARGET")]
     target: Option<PathBuf>,
     /// Refuse what NVIDIA's tools refuse, where the default is to warn and go on
-    #[arg(long)]
+    #[arg(long, env = "PTX2SPV_STRICT", value_parser = FalseyValueParser::new())]
     strict: bool,
     /// Whether another process has given the warnings about that file.
     #[arg(skip)]
@@ -81,6 +99,23 @@ impl TranslationFlags {
         options.check = self.check;
         options.debug_info = self.debug_info;
         options
+    }
+
+    pub fn variables(&self) -> [Variable; 6] {
+        let is_portable =
+            self.target.as_ref().is_some_and(|target| target.as_os_str() == "portable");
+        [
+            choice("MEMORY", self.memory),
+            choice("MATH", self.math),
+            switch("CHECK", self.check),
+            switch("DEBUG_INFO", self.debug_info),
+            switch("STRICT", self.strict),
+            if is_portable {
+                ("TARGET", Some("portable".into()))
+            } else {
+                path("TARGET", self.target.as_ref())
+            },
+        ]
     }
 
     /// Shows what NVIDIA's tools would refuse. Under `--strict` that is a failure.
@@ -127,7 +162,7 @@ pub struct CacheFlags {
     #[arg(long, value_name = "DIR", env = "PTX2SPV_CACHE")]
     cache: Option<PathBuf>,
     /// Neither read nor write the cache
-    #[arg(long)]
+    #[arg(long, env = "PTX2SPV_NO_CACHE", value_parser = FalseyValueParser::new())]
     no_cache: bool,
 }
 
@@ -150,13 +185,22 @@ pub struct DeviceFlags {
     #[arg(long, env = "PTX2SPV_DEVICE")]
     device: Option<String>,
     /// Run spirv-val on each module, and the Vulkan validation layers on each call
-    #[arg(long)]
+    #[arg(long, env = "PTX2SPV_VALIDATE", value_parser = FalseyValueParser::new())]
     validate: bool,
     #[command(flatten)]
     cache: CacheFlags,
 }
 
 impl DeviceFlags {
+    pub fn variables(&self) -> [Variable; 4] {
+        [
+            ("DEVICE", self.device.as_ref().map(Into::into)),
+            switch("VALIDATE", self.validate),
+            path("CACHE", self.cache.cache.as_ref()),
+            switch("NO_CACHE", self.cache.no_cache),
+        ]
+    }
+
     pub fn open(&self) -> Result<Device, Failure> {
         let mut options = self.cache.device_options(self.device.clone());
         options.validate = self.validate;
@@ -168,8 +212,11 @@ impl DeviceFlags {
 #[derive(Args, Clone, Debug)]
 pub struct RunFlags {
     /// Give up on a launch after this long
-    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, env = "PTX2SPV_TIMEOUT")]
     pub timeout: Option<Duration>,
+    /// Run through whichever libcuda.so.1 is installed, not on a Vulkan device
+    #[arg(long)]
+    pub native: bool,
     #[command(flatten, next_help_heading = "Translation")]
     pub translation: TranslationFlags,
     #[command(flatten)]
@@ -178,7 +225,7 @@ pub struct RunFlags {
     pub device: DeviceFlags,
 }
 
-fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
     let duration = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     duration.filter(|duration| !duration.is_zero()).ok_or("give a number of seconds above 0")
 }

@@ -33,6 +33,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const EXAMPLES: &str = "\
 Examples:
+  ptx2spv exec -- ./saxpy                               run a CUDA program
   ptx2spv inspect libkernels.so                         list the kernels in a library
   ptx2spv translate saxpy.ptx -o out                    write out/saxpy.spv and out/saxpy.json
   ptx2spv inspect saxpy.ptx --case saxpy > saxpy.toml   start a case file
@@ -64,6 +65,8 @@ enum Command {
     Extract(commands::extract::Arguments),
     Run(commands::run::Arguments),
     Test(commands::test::Arguments),
+    #[cfg(target_os = "linux")]
+    Exec(commands::exec::Arguments),
     Devices(commands::devices::Arguments),
     /// Prints a completion script for a shell
     #[command(after_help = "Examples:\n  source <(ptx2spv completions bash)")]
@@ -80,6 +83,8 @@ fn execute(command: Command) -> Result<(), Failure> {
         Command::Extract(arguments) => commands::extract::execute(arguments),
         Command::Run(arguments) => commands::run::execute(arguments),
         Command::Test(arguments) => commands::test::execute(arguments),
+        #[cfg(target_os = "linux")]
+        Command::Exec(arguments) => commands::exec::execute(arguments),
         Command::Devices(arguments) => commands::devices::execute(arguments),
         Command::Completions { shell } => {
             let mut script = Vec::new();

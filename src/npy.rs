@@ -1,10 +1,13 @@
 //! NumPy's `.npy` files.
 
 use std::io::Read;
+use std::path::Path;
 
 use npyz::{DType, Endianness, NpyHeader, Order};
 
 use crate::array::{Array, Class, Type};
+use crate::failure::Failure;
+use crate::files;
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// The magic string, the version and the length of the header, in version 1 of the format.
@@ -29,15 +32,15 @@ fn suits(stored: &str, ty: Type) -> bool {
 }
 
 /// The elements of a file, in C order, and its shape.
-pub fn read(file: &[u8], ty: Type) -> Result<(Array, Vec<u64>), String> {
+pub fn read(mut whole: Vec<u8>, ty: Type) -> Result<(Array, Vec<u64>), String> {
     // `ml_dtypes` saves `float8_e5m2` as a float of one byte, which is no type of NumPy's.
     const TINY_FLOAT: &[u8] = b"{'descr': '<f1'";
     const RAW_BYTE: &[u8] = b"{'descr': '|V1'";
-    let (start, mut file) = match file.split_at_checked(PREAMBLE_BYTES) {
+    let (start, mut file) = match whole.split_at_checked(PREAMBLE_BYTES) {
         Some((preamble, rest)) if rest.starts_with(TINY_FLOAT) => {
             ([preamble, RAW_BYTE].concat(), &rest[TINY_FLOAT.len()..])
         }
-        _ => (Vec::new(), file),
+        _ => (Vec::new(), &whole[..]),
     };
     let header = NpyHeader::from_reader(start.chain(&mut file))
         .map_err(|error| format!("it is not a NumPy array: {error}"))?;
@@ -64,7 +67,11 @@ pub fn read(file: &[u8], ty: Type) -> Result<(Array, Vec<u64>), String> {
         ));
     }
     let mut bytes = match header.order() {
-        Order::C => file.to_vec(),
+        // The elements stay where they are, since they may be most of the memory that there is.
+        Order::C => {
+            whole.drain(..whole.len() - file.len());
+            whole
+        }
         Order::Fortran => transposed(file, &header, ty.bytes),
     };
     if stored.endianness() == Endianness::Big {
@@ -87,18 +94,23 @@ fn transposed(data: &[u8], header: &NpyHeader, element_bytes: usize) -> Vec<u8> 
         .collect()
 }
 
-/// The file for an array of this shape, its last axis fastest.
-pub fn write(array: &Array, shape: &[usize]) -> Vec<u8> {
+/// Writes an array with one axis.
+pub fn write(path: &Path, array: &Array) -> Result<(), Failure> {
+    let data = &array.bytes[..array.len() * array.ty.bytes];
+    files::write_parts(path, &[&header(array.ty, &[array.len()]), data])
+}
+
+/// The start of the file for an array of this shape, its last axis fastest.
+fn header(ty: Type, shape: &[usize]) -> Vec<u8> {
     const ALIGNMENT: usize = 64;
     const VERSION: [u8; 2] = [1, 0];
     let sides: String = shape.iter().map(|side| format!("{side},")).collect();
     let description =
-        format!("{{'descr': '<{}', 'fortran_order': False, 'shape': ({sides})}}", code(array.ty));
+        format!("{{'descr': '<{}', 'fortran_order': False, 'shape': ({sides})}}", code(ty));
     let length =
         (PREAMBLE_BYTES + description.len() + 1).next_multiple_of(ALIGNMENT) - PREAMBLE_BYTES;
     let header = format!("{description:0$}\n", length - 1);
-    let data = &array.bytes[..array.len() * array.ty.bytes];
-    [MAGIC, &VERSION, &(length as u16).to_le_bytes(), header.as_bytes(), data].concat()
+    [MAGIC, &VERSION, &(length as u16).to_le_bytes(), header.as_bytes()].concat()
 }
 
 #[cfg(test)]
@@ -107,6 +119,10 @@ mod tests {
 
     const U16: Type = Type { class: Class::Unsigned, bytes: 2 };
 
+    fn one_to_six(shape: &[usize]) -> Vec<u8> {
+        [header(U16, shape), Array::from_bits(U16, 1..=6).bytes].concat()
+    }
+
     fn with_header(file: Vec<u8>, old: &str, new: &str) -> Vec<u8> {
         let at = file.windows(old.len()).position(|window| window == old.as_bytes()).unwrap();
         [&file[..at], new.as_bytes(), &file[at + old.len()..]].concat()
@@ -114,8 +130,8 @@ mod tests {
 
     #[test]
     fn other_orders_are_read_as_c_order_and_little_endian() {
-        let file = write(&Array::from_bits(U16, 1..=6), &[2, 3]);
-        let elements = |file: &[u8]| read(file, U16).unwrap().0.bits().collect::<Vec<_>>();
+        let file = one_to_six(&[2, 3]);
+        let elements = |file: &[u8]| read(file.to_vec(), U16).unwrap().0.bits().collect::<Vec<_>>();
         assert_eq!(elements(&file), [1, 2, 3, 4, 5, 6]);
         assert_eq!(elements(&with_header(file.clone(), "False", "True ")), [1, 3, 5, 2, 4, 6]);
         assert_eq!(elements(&with_header(file, "<u2", ">u2"))[..2], [0x100, 0x200]);
@@ -123,7 +139,7 @@ mod tests {
 
     #[test]
     fn a_truncated_file_is_refused() {
-        let file = write(&Array::from_bits(U16, 1..=6), &[6]);
-        assert!((0..file.len()).all(|length| read(&file[..length], U16).is_err()));
+        let file = one_to_six(&[6]);
+        assert!((0..file.len()).all(|length| read(file[..length].to_vec(), U16).is_err()));
     }
 }

@@ -84,7 +84,7 @@ fn read_file(node: Node, ty: Type, axes: &[u64]) -> Result<Array, Failure> {
     let bytes = files::read(&path)?;
     let is_raw = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("bin"));
     let array = match bytes.len() {
-        _ if !is_raw => npy::read(&bytes, ty).map(|(array, shape)| {
+        _ if !is_raw => npy::read(bytes, ty).map(|(array, shape)| {
             if is_reordered(&shape, axes) {
                 node.place().warn(format!(
                     "the array's shape is {shape:?}, where the image needs {axes:?}: `size` gives the width first, and NumPy the height"

@@ -21,6 +21,18 @@ pub struct Image {
     pub frame: Option<Frame>,
     /// The shape of the first level as a NumPy array: the slowest axis comes first.
     axes: Vec<u64>,
+    /// The same as `layout`, for CUDA's driver.
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Shape {
+    pub ty: ChannelType,
+    pub channels: u8,
+    pub size: Vec<u32>,
+    pub layers: Option<u32>,
+    pub is_cube: bool,
+    pub levels: u32,
 }
 
 /// A texture, surface or sampler.
@@ -219,11 +231,15 @@ fn read_image(table: Node, place: &Place) -> Result<(Image, Array), Failure> {
         }),
         _ => None,
     };
-    let image = Image {
-        layout: layout.levels(table.get("levels").map_or(Ok(1), Node::integer)?),
-        frame,
-        axes,
+    let shape = Shape {
+        ty: channel,
+        channels,
+        size,
+        layers: table.get("layers").map(Node::integer).transpose()?,
+        is_cube: table.or_default("cube", Node::boolean)?,
+        levels: table.get("levels").map_or(Ok(1), Node::integer)?,
     };
+    let image = Image { layout: layout.levels(shape.levels), frame, axes, shape };
     let count = count(&image.layout)?;
     match image.elements(table, png, ty)? {
         None => Ok((image, data::repeated(place, ty, count, 0)?)),

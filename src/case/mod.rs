@@ -8,7 +8,7 @@ mod text;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-pub use self::images::{Image, View, Viewed};
+pub use self::images::{Image, Shape, View, Viewed};
 pub use self::launch::{Argument, Launch};
 use self::text::Node;
 pub use self::text::{CaseText, Place};
@@ -83,11 +83,21 @@ pub struct Pointer {
     pub offset: i64,
 }
 
+impl Pointer {
+    /// Its bytes, given those of a pointer to each object.
+    pub fn bytes(self, addresses: &[Vec<u8>]) -> Vec<u8> {
+        let start = &addresses[self.object];
+        let address = start.iter().rfold(0, |address, &byte| address << 8 | u64::from(byte));
+        address.wrapping_add_signed(self.offset).to_le_bytes()[..start.len()].to_vec()
+    }
+}
+
 /// What an object must hold in the end.
 #[derive(Debug)]
 pub struct Expectation {
     pub object: usize,
-    /// The elements. A failure to read them waits for the comparison, since `--bless` mends it.
+    /// The elements, once [`Case::read_expected`] has read them. A failure to do so waits for the
+    /// comparison, since `--bless` mends it.
     pub wanted: Result<Array, Failure>,
     /// Whether they come from a `file`, not from `values`.
     pub in_file: bool,
@@ -146,12 +156,21 @@ impl Case {
             ptx,
             launches: launches.collect::<Result<_, _>>()?,
             expectations: expectations
-                .map(|entry| Expectation::read(entry, &memory))
+                .map(|entry| Expectation::read(entry, &memory, None))
                 .collect::<Result<_, _>>()?,
             stdout: root.get("stdout").map(|node| (lines, node.place())),
             fault: root.get("fault").map(Node::string).transpose()?.map(str::to_owned),
             memory,
         })
+    }
+
+    /// Reads the elements that are expected, after a run in which the objects had these addresses.
+    pub fn read_expected(&mut self, addresses: &[Vec<u8>]) -> Result<(), Failure> {
+        self.expectations = self.file.parse(|root| {
+            let entries = root.or_default("expect", Node::entries)?.into_iter();
+            entries.map(|entry| Expectation::read(entry, &self.memory, Some(addresses))).collect()
+        })?;
+        Ok(())
     }
 
     pub fn expects_anything(&self) -> bool {
@@ -192,11 +211,10 @@ impl Memory {
             }
         }
         for (holder, table) in tables {
-            let pointers = table.each("pointers", |item| {
-                let item = item.table(&["at", "buffer", "offset"])?;
-                Ok((holder, item.require("at")?.integer()?, memory.pointer(item)?, item.place()))
-            })?;
-            memory.pointers.extend(pointers);
+            let pointers = memory.stored_pointers(table)?.into_iter();
+            memory
+                .pointers
+                .extend(pointers.map(|(at, pointer, place)| (holder, at, pointer, place)));
         }
         memory.read_images(root)?;
         Ok(memory)
@@ -224,6 +242,14 @@ impl Memory {
         found.ok_or_else(|| place.unknown(what, name, candidates.map(|object| &*object.name)))
     }
 
+    /// Reads the key `pointers`: the byte at which each lies, and its place in the file.
+    fn stored_pointers(&self, table: Node) -> Result<Vec<(u64, Pointer, Place)>, Failure> {
+        table.each("pointers", |item| {
+            let item = item.table(&["at", "buffer", "offset"])?;
+            Ok((item.require("at")?.integer()?, self.pointer(item)?, item.place()))
+        })
+    }
+
     /// Reads the keys `buffer` and `offset`.
     fn pointer(&self, table: Node) -> Result<Pointer, Failure> {
         let name = table.require("buffer")?;
@@ -235,8 +261,12 @@ impl Memory {
 }
 
 impl Expectation {
-    fn read((name, place, table): (&str, Place, Node), memory: &Memory) -> Result<Self, Failure> {
-        let table = table.table(&["values", "file", "ulp", "atol", "rtol"])?;
+    fn read(
+        (name, place, table): (&str, Place, Node),
+        memory: &Memory,
+        addresses: Option<&[Vec<u8>]>,
+    ) -> Result<Self, Failure> {
+        let table = table.table(&["values", "file", "pointers", "ulp", "atol", "rtol"])?;
         let object = memory.find("buffer, variable or image", name, &place, |_| true)?;
         let (key, source) = data::source(table)?
             .ok_or_else(|| place.error("an expectation needs `values` or `file`"))?;
@@ -249,10 +279,24 @@ impl Expectation {
             };
             table.get(key).map(checked).transpose()
         };
+        let pointers = memory.stored_pointers(table)?;
+        let elements = |addresses| {
+            let mut array =
+                images::elements(table, &memory.objects[object])?.expect("it has a source");
+            for (at, pointer, place) in &pointers {
+                let bytes = pointer.bytes(addresses);
+                let room = array
+                    .bytes
+                    .get_mut(*at as usize..)
+                    .and_then(|rest| rest.get_mut(..bytes.len()));
+                room.ok_or_else(|| place.error("this lies past the last element"))?
+                    .copy_from_slice(&bytes);
+            }
+            Ok(array)
+        };
         Ok(Self {
             object,
-            wanted: images::elements(table, &memory.objects[object])
-                .map(|array| array.expect("it has a source")),
+            wanted: addresses.map_or_else(|| Err(source.error("the case has not run")), elements),
             in_file: key == "file",
             place: source.place(),
             tolerance: Tolerance { ulp: bound("ulp")?, atol: bound("atol")?, rtol: bound("rtol")? },

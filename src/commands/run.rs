@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::array::Array;
 use crate::case::Case;
-use crate::execute::{Outcome, Session};
+use crate::execute::Outcome;
 use crate::failure::{Exit, Failure};
 use crate::flags::RunFlags;
 use crate::{compare, files, npy, picture};
@@ -40,16 +40,18 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
-    let case = Case::load(&arguments.case)?;
-    let mut session = Session::new(&case, &arguments.flags)?;
+    let mut case = Case::load(&arguments.case)?;
+    let mut session = crate::execute::open(&case, &arguments.flags)?;
     if arguments.report.is_some() {
-        session.run()?;
+        session.run(&case)?;
     }
-    let runs = (0..arguments.repeat.get()).map(|_| session.run()).collect::<Result<Vec<_>, _>>()?;
-    let outcome = session.outcome()?;
-    let device = session.device.info().name.clone();
-    // The device's memory is given back before the results are copied into files.
+    let runs = (0..arguments.repeat.get()).map(|_| session.run(&case));
+    let (runs, device) = (runs.collect::<Result<Vec<_>, _>>()?, session.device_name());
+    // No more than two of a buffer's first contents, its memory, its result and its expectation exist at once.
+    case.memory.objects.iter_mut().for_each(|object| object.initial.bytes = Vec::new());
+    let outcome = session.outcome(&case)?;
     drop(session);
+    case.read_expected(&outcome.addresses)?;
     files::print(&outcome.printed)?;
 
     let verdict = compare::judge(&case, &outcome, arguments.out.as_deref());
@@ -70,7 +72,7 @@ fn write_results(folder: &Path, case: &Case, outcome: &Outcome) -> Result<(), Fa
     for (object, result) in case.memory.objects.iter().zip(&outcome.results) {
         let path =
             |extension| folder.join(format!("{}.{extension}", files::safe_stem(&object.name)));
-        files::write(&path("npy"), npy::write(result, &[result.len()]))?;
+        npy::write(&path("npy"), result)?;
         if let Some(frame) = object.frame() {
             files::write(&path("png"), picture::encode(frame, result))?;
         }

@@ -22,7 +22,8 @@ fn devices_lists_each_device_with_its_target() {
 #[test]
 fn every_command_s_help_has_examples() {
     let folder = Folder::new();
-    for command in ["", "translate", "inspect", "extract", "run", "test", "devices", "completions"]
+    for command in
+        ["", "translate", "inspect", "extract", "run", "test", "exec", "devices", "completions"]
     {
         folder.run(&format!("{command} --help")).exits(0).prints("Examples:\n  ");
     }

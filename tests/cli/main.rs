@@ -7,6 +7,8 @@ mod cache;
 mod cases;
 mod check;
 mod corpus;
+#[cfg(target_os = "linux")]
+mod exec;
 mod extract;
 mod images;
 mod inspect;

@@ -113,21 +113,22 @@ impl Context {
 
     /// A buffer that holds `values`.
     pub fn buffer<T: Pod>(&self, values: &[T]) -> Result<Buffer, Error> {
-        let buffer = self.allocate(size_of_val(values) as u64, Memory::Device)?;
+        let buffer = Buffer::allocate(self, size_of_val(values) as u64, 1, Memory::Device)?;
         buffer.initialize(bytemuck::cast_slice(values))?;
         Ok(buffer)
     }
 
     /// A buffer of so many bytes, all zero.
     pub fn zeroed(&self, bytes: u64) -> Result<Buffer, Error> {
-        let buffer = self.allocate(bytes, Memory::Device)?;
+        let buffer = Buffer::allocate(self, bytes, 1, Memory::Device)?;
         buffer.initialize(&[])?;
         Ok(buffer)
     }
 
     /// A buffer of so many bytes, which hold whatever they last did.
     pub fn allocate(&self, bytes: u64, memory: Memory) -> Result<Buffer, Error> {
-        Buffer::allocate(self, bytes, 1, memory)
+        // CUDA promises 256 bytes, but programs have come to rely on what NVIDIA's driver gives.
+        Buffer::allocate(self, bytes, if bytes < 4096 { 512 } else { 4096 }, memory)
     }
 
     /// Loads a module from PTX text, or from the bytes of any file that holds it.

@@ -34,7 +34,7 @@ pub(super) fn record(case: &Case, outcome: &Outcome) -> Result<bool, Failure> {
         ));
     }
     for (name, array) in arrays.files {
-        files::write(&case.file.beside(&name), npy::write(array, &[array.len()]))?;
+        npy::write(&case.file.beside(&name), array)?;
     }
     let line_end = if text.contains("\r\n") { "\r\n" } else { "\n" };
     files::write(path, document.to_string().replace('\n', line_end))?;

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use walkdir::WalkDir;
 
+use crate::execute::check_device;
 use crate::failure::{Exit, Failure};
 use crate::files;
 use crate::flags::RunFlags;
@@ -85,7 +86,7 @@ pub fn execute(mut arguments: Arguments) -> Result<(), Failure> {
         find_cases(&arguments.paths)?.into_iter().skip(shard - 1).step_by(shards).collect();
     // What every case would trip on is said once. This also probes the device once for all.
     arguments.flags.translation.target()?;
-    arguments.flags.device.open()?.target()?;
+    check_device(&arguments.flags)?;
 
     let jobs = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
     let verdicts = run_all(&paths, jobs)?;

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::{Arguments, Verdict, bless};
 use crate::case::Case;
 use crate::compare;
-use crate::execute::Session;
+use crate::execute;
 use crate::failure::{Exit, Failure};
 
 /// Runs one case in a new process, which gets the same arguments as this one.
@@ -53,10 +53,15 @@ fn text(bytes: &[u8]) -> String {
 pub(super) fn run_here(path: &Path, arguments: &Arguments) -> Result<&'static str, Failure> {
     #[cfg(unix)]
     arguments.parent.into_iter().for_each(end_with);
-    let case = Case::load(path)?;
-    let mut session = Session::new(&case, &arguments.flags)?;
-    session.run()?;
-    let outcome = session.outcome()?;
+    let mut case = Case::load(path)?;
+    let mut session = execute::open(&case, &arguments.flags)?;
+    session.run(&case)?;
+    if !arguments.bless {
+        case.memory.objects.iter_mut().for_each(|object| object.initial.bytes = Vec::new());
+    }
+    let outcome = session.outcome(&case)?;
+    drop(session);
+    case.read_expected(&outcome.addresses)?;
     if arguments.bless
         && outcome.fault.is_none()
         && case.fault.is_none()

@@ -4,7 +4,7 @@ use ptx2spv_translator::manifest::Parameter;
 
 use crate::heaps::little_endian;
 use crate::images::Handle;
-use crate::{Buffer, Error, Launch, Module};
+use crate::{Buffer, Error, Launch, Module, Program};
 
 /// Enough for any OpenCL type.
 const SHARED_ALIGNMENT: u32 = 128;
@@ -64,6 +64,40 @@ impl Argument {
     }
 }
 
+/// What gives pointers their values.
+#[derive(Clone, Copy)]
+pub(super) enum Space<'a> {
+    Module(&'a Module),
+    /// A program that is loaded elsewhere.
+    Foreign(&'a Program),
+}
+
+impl Space<'_> {
+    fn pointer_bytes(self) -> usize {
+        match self {
+            Self::Module(module) => module.pointers.bytes,
+            Self::Foreign(program) => program.parsed().address_bits() as usize / 8,
+        }
+    }
+
+    fn address_of(self, buffer: &Buffer) -> Result<u64, Error> {
+        match self {
+            Self::Module(module) => module.address_of(buffer),
+            Self::Foreign(_) => {
+                Err(Error::Invalid("a buffer has an address only in a module".into()))
+            }
+        }
+    }
+}
+
+impl Program {
+    /// The bytes of a launch's arguments, for another loader. Pointers must be given as numbers.
+    pub fn pack(&self, launch: &Launch) -> Result<Vec<u8>, Error> {
+        let parameters = self.parsed().parameters(&launch.kernel)?;
+        Ok(Packed::new(Space::Foreign(self), &parameters, launch)?.bytes)
+    }
+}
+
 /// The arguments as the kernel reads them.
 #[derive(Default)]
 pub(super) struct Packed {
@@ -80,7 +114,7 @@ pub(super) struct Packed {
 
 impl Packed {
     pub(super) fn new(
-        module: &Module,
+        space: Space,
         parameters: &[Parameter],
         launch: &Launch,
     ) -> Result<Self, Error> {
@@ -96,7 +130,7 @@ impl Packed {
         }
         let mut packed = Self { dynamic_shared: launch.shared, ..Self::default() };
         for (number, (parameter, argument)) in (1..).zip(parameters.iter().zip(&launch.arguments)) {
-            packed.fill(module, parameter, argument).map_err(|cause| {
+            packed.fill(space, parameter, argument).map_err(|cause| {
                 launch.invalid(format!("argument {number}, for `{}`: {cause}", parameter.name))
             })?;
         }
@@ -125,7 +159,7 @@ impl Packed {
 
     fn fill(
         &mut self,
-        module: &Module,
+        space: Space,
         parameter: &Parameter,
         argument: &Argument,
     ) -> Result<(), Error> {
@@ -133,7 +167,7 @@ impl Packed {
         if wanted == 0 {
             return Ok(());
         }
-        let size = self.place(module, argument, at)?;
+        let size = self.place(space, argument, at)?;
         if size > wanted || (size < wanted && !matches!(argument, Argument::Struct(_))) {
             return Err(Error::Invalid(format!(
                 "it has {size} bytes, but the parameter has {wanted}"
@@ -144,13 +178,13 @@ impl Packed {
     }
 
     /// Writes an argument at byte `at`, and gives its size.
-    fn place(&mut self, module: &Module, argument: &Argument, at: usize) -> Result<usize, Error> {
-        let pointer_bytes = module.pointers.bytes;
+    fn place(&mut self, space: Space, argument: &Argument, at: usize) -> Result<usize, Error> {
+        let pointer_bytes = space.pointer_bytes();
         Ok(match argument {
             Argument::Scalar(bytes) => self.write(at, bytes),
             Argument::Pointer(buffer, offset) => {
                 self.pointers.push(at as u32);
-                let pointer = module.address_of(buffer)?.wrapping_add_signed(*offset);
+                let pointer = space.address_of(buffer)?.wrapping_add_signed(*offset);
                 self.write(at, &pointer.to_le_bytes()[..pointer_bytes])
             }
             Argument::Shared(bytes) => {
@@ -166,24 +200,24 @@ impl Packed {
                 self.handles.push((at as u32, handle.clone()));
                 self.write(at, &handle.value().to_le_bytes())
             }
-            Argument::Struct(fields) => self.place_fields(module, fields, at)?,
+            Argument::Struct(fields) => self.place_fields(space, fields, at)?,
         })
     }
 
     fn place_fields(
         &mut self,
-        module: &Module,
+        space: Space,
         fields: &[(Option<u32>, Argument)],
         at: usize,
     ) -> Result<usize, Error> {
         let (mut next, mut size) = (0usize, 0);
         for (offset, field) in fields {
-            let alignment = field.alignment(module.pointers.bytes);
+            let alignment = field.alignment(space.pointer_bytes());
             let offset = offset.map_or(next.next_multiple_of(alignment), |offset| offset as usize);
             if at + offset > MAX_STRUCT_BYTES {
                 return Err(Error::Invalid(format!("a field at byte {offset} lies outside it")));
             }
-            let end = offset + self.place(module, field, at + offset)?;
+            let end = offset + self.place(space, field, at + offset)?;
             size = size.max(end);
             // An inner struct is padded to its alignment, as in C.
             next = offset + (end - offset).next_multiple_of(alignment);

@@ -16,7 +16,7 @@ use std::time::{Duration, Instant};
 use ptx2spv_translator::{Manifest, Packing};
 
 pub use self::arguments::Argument;
-use self::arguments::Packed;
+use self::arguments::{Packed, Space};
 use self::plan::Plan;
 use crate::function::Function;
 use crate::heaps::Pin;
@@ -208,7 +208,7 @@ impl Module {
         let context = &self.context;
         launch.check_extent()?;
         let function = self.function(&launch.kernel)?;
-        let arguments = Packed::new(self, &function.parameters, &launch)?;
+        let arguments = Packed::new(Space::Module(self), &function.parameters, &launch)?;
         let images =
             LaunchImages::new(context, &arguments.handles, &launch.references, &launch.reachable)?;
         let workspace =
