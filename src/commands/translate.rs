@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::ValueEnum;
-use ptx2spv_translator::{Error, Options, Shape, Target};
+use ptx2spv_translator::{Error, Options, Packing, Shape, Target};
 use rayon::prelude::*;
 
 use crate::failure::Failure;
@@ -31,6 +31,48 @@ pub struct Arguments {
     emit: Vec<Emit>,
     #[command(flatten)]
     translation: TranslationFlags,
+    #[command(flatten, next_help_heading = "Launch")]
+    launch: LaunchFlags,
+}
+
+/// What the loader promises of each launch.
+#[derive(clap::Args)]
+struct LaunchFlags {
+    /// Translate for blocks of just this size, which lets warps use subgroup operations
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_block)]
+    block: Option<[u32; 3]>,
+    /// Translate for just so many bytes of dynamic shared memory
+    #[arg(long, value_name = "BYTES")]
+    shared: Option<u32>,
+    /// Run several threads in an invocation, where the target's subgroups are narrower than a warp
+    #[arg(long)]
+    pack_warps: bool,
+}
+
+fn parse_block(text: &str) -> Result<[u32; 3], &'static str> {
+    let sizes = text.split(',').map(|size| size.trim().parse().ok().filter(|&size| size > 0));
+    match sizes.collect::<Option<Vec<u32>>>().as_deref() {
+        Some(&[x]) => Ok([x, 1, 1]),
+        Some(&[x, y]) => Ok([x, y, 1]),
+        Some(&[x, y, z]) => Ok([x, y, z]),
+        _ => Err("give one to three sizes above 0, like 16,16"),
+    }
+}
+
+impl LaunchFlags {
+    fn shape(&self) -> Shape {
+        let mut shape = Shape::default();
+        shape.block = self.block;
+        shape.dynamic_shared = self.shared;
+        shape.packing = if self.pack_warps { Packing::Always } else { Packing::Never };
+        shape
+    }
+
+    /// No launch could use a module whose block its own kernel forbids.
+    fn check(&self, Kernel { module, name, .. }: &Kernel) -> Result<(), Failure> {
+        let refusal = self.block.and_then(|block| module.refuses_block(name, block));
+        refusal.map_or(Ok(()), |cause| Err(Failure::input(format!("kernel `{name}`: {cause}"))))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -46,11 +88,13 @@ enum Emit {
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     let options = arguments.translation.options();
     let target = arguments.translation.target()?.unwrap_or_default();
+    let shape = arguments.launch.shape();
     let library = arguments.selection.load()?;
     arguments.translation.warn(library.warnings())?;
+    library.kernels.iter().try_for_each(|kernel| arguments.launch.check(kernel))?;
     let progress = Progress::new(library.kernels.len());
     let outcomes = library.kernels.par_iter().with_max_len(1).map(|kernel| {
-        let outputs = outputs(kernel, &arguments.emit, &options, &target);
+        let outputs = outputs(kernel, &arguments.emit, &options, &target, &shape);
         for (extension, bytes) in outputs.iter().flatten() {
             files::write(&arguments.out.join(format!("{}.{extension}", kernel.stem)), bytes)?;
         }
@@ -89,9 +133,9 @@ fn outputs(
     emit: &[Emit],
     options: &Options,
     target: &Target,
+    shape: &Shape,
 ) -> Result<Vec<(&'static str, Vec<u8>)>, Error> {
-    let shape = Shape::default();
-    let translation = module.translate(name, options, target, &shape)?;
+    let translation = module.translate(name, options, target, shape)?;
     let mut outputs = Vec::new();
     if emit.contains(&Emit::Spv) {
         let manifest = serde_json::to_string_pretty(&translation.manifest)
@@ -104,7 +148,7 @@ fn outputs(
         outputs.push(("spvasm", translation.disassembly().into()));
     }
     if emit.contains(&Emit::Ir) {
-        outputs.push(("ir", module.intermediate_text(name, options, target, &shape)?.into()));
+        outputs.push(("ir", module.intermediate_text(name, options, target, shape)?.into()));
     }
     Ok(outputs)
 }

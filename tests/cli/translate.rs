@@ -167,3 +167,28 @@ fn an_unknown_key_in_a_target_gets_a_warning_and_the_rest_is_read() {
         .says("`arithmetic.f128` is ignored");
     assert!(folder.text("saxpy.json").contains(r#""loop_cap": 99"#));
 }
+
+#[test]
+fn a_promised_launch_is_recorded_and_lets_warps_be_packed() {
+    let shuffle = "shfl.sync.bfly.b32 %thread, %thread, 16, 31, -1; st.u32 [%data], %thread;";
+    let folder = Folder::with_kernel("", shuffle);
+    folder.write("narrow.json", r#"{ "subgroup_size": 8, "lockstep": true }"#);
+    let manifest = |flags: &str| -> serde_json::Value {
+        folder.run(&format!("translate k.ptx --target narrow.json {flags}")).exits(0);
+        serde_json::from_slice(&folder.read("k.json")).unwrap()
+    };
+    let plain = manifest("--block 32,2 --shared 48");
+    assert_eq!(plain["assumptions"]["shape"]["block"], serde_json::json!([32, 2, 1]));
+    assert_eq!(plain["assumptions"]["shape"]["dynamic_shared"], 48);
+    assert!(plain["workgroup"]["threads_per_invocation"].is_null());
+    assert_eq!(manifest("--block 64 --pack-warps")["workgroup"]["threads_per_invocation"], 4);
+}
+
+#[test]
+fn a_block_that_the_kernel_forbids_is_refused() {
+    let folder = Folder::new();
+    folder.write("in.ptx", format!("{HEADER}.entry k() .reqntid 64 {{ ret; }}"));
+    folder.run("translate in.ptx --block 32").exits(2).says("its `.reqntid` is [64, 1, 1]");
+    folder.run("translate in.ptx --block 64,0").exits(2).says("sizes above 0");
+    assert_eq!(folder.list("."), ["in.ptx"]);
+}

@@ -1,7 +1,7 @@
 //! The way in: parsed and linked PTX, from which kernels are translated.
 
 use crate::front::link::{Linked, layout};
-use crate::front::{Kernel, lower};
+use crate::front::{Kernel, extents, lower};
 use crate::ir::Storage;
 use crate::manifest::status::Site;
 use crate::manifest::{Parameter, Variables};
@@ -68,6 +68,18 @@ impl Module {
             shared_bytes: lowered.function.shared.variables.iter().fold(0, append),
             local_bytes: lowered.function.slots.iter().map(|(_, slot)| slot).fold(0, append),
         })
+    }
+
+    /// Why a kernel's `.reqntid` or `.maxntid` forbids this block, if it does.
+    pub fn refuses_block(&self, kernel: &str, block: [u32; 3]) -> Option<String> {
+        let kernel = self.0.program.function(self.0.kernel(kernel).ok()?);
+        let threads = |sides: [u32; 3]| sides.into_iter().fold(1, u32::saturating_mul);
+        let given = threads(block);
+        if let Some(required) = extents(kernel, "reqntid").filter(|&required| required != block) {
+            return Some(format!("its `.reqntid` is {required:?}, but the block is {block:?}"));
+        }
+        let most = extents(kernel, "maxntid").map(threads).filter(|&most| most < given)?;
+        Some(format!("its `.maxntid` allows {most} threads, but the block has {given}"))
     }
 
     /// The place in this module's PTX of a site from one of its manifests.

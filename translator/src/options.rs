@@ -71,8 +71,8 @@ pub struct Shape {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub gives_malloc_heap: bool,
     /// In descriptor mode with [`pointers`](Self::pointers), binds no heap, but looks up its device
-    /// address in [`Resource::Bounds`](crate::manifest::Resource::Bounds). Heaps can then be larger and
-    /// more than descriptors allow. [`heaps`](Self::heaps) must be a power of two above 4.
+    /// address in the `bounds` binding. Heaps can then be larger and more than descriptors allow.
+    /// [`heaps`](Self::heaps) must be a power of two above 4.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub heap_table: bool,
     /// Whether an invocation may run several threads. It needs a known [`block`](Self::block).

@@ -10,4 +10,4 @@ pub(crate) mod lower;
 pub(crate) mod references;
 pub(crate) mod syntax;
 
-pub(crate) use self::kernel::Kernel;
+pub(crate) use self::kernel::{Kernel, extents};

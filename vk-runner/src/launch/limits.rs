@@ -1,7 +1,5 @@
 //! The grids and blocks that a launch may have.
 
-use ptx2spv_translator::manifest::Workgroup;
-
 use crate::{Error, Launch};
 
 /// CUDA's limit, on which the translator relies.
@@ -55,24 +53,5 @@ impl Launch {
         } else {
             Ok(())
         }
-    }
-
-    pub(super) fn check_block(&self, rules: &Workgroup) -> Result<(), Error> {
-        if let Some(required) = rules.required_block.filter(|&required| required != self.block) {
-            return Err(Error::invalid_launch(
-                &self.kernel,
-                format!("its `.reqntid` is {required:?}, but the block is {:?}", self.block),
-            ));
-        }
-        if let Some(most) = rules.max_threads.filter(|&most| u64::from(most) < self.threads()) {
-            return Err(Error::invalid_launch(
-                &self.kernel,
-                format!(
-                    "its `.maxntid` allows {most} threads, but the block has {}",
-                    self.threads()
-                ),
-            ));
-        }
-        Ok(())
     }
 }

@@ -208,6 +208,9 @@ impl Module {
         let context = &self.context;
         launch.check_extent()?;
         let function = self.function(&launch.kernel)?;
+        if let Some(cause) = self.program.parsed().refuses_block(&launch.kernel, launch.block) {
+            return Err(Error::invalid_launch(&launch.kernel, cause));
+        }
         let arguments = Packed::new(Space::Module(self), &function.parameters, &launch)?;
         let images =
             LaunchImages::new(context, &arguments.handles, &launch.references, &launch.reachable)?;

@@ -78,7 +78,6 @@ impl Prepared {
             shape.images = Some(self.images.shape(true));
             kernel = self.function.kernel(module, &shape)?;
         }
-        self.launch.check_block(&kernel.manifest.workgroup)?;
 
         let mut hidden = kernel.manifest.hidden_inputs.iter();
         if malloc_heap.is_none()

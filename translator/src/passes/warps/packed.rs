@@ -26,7 +26,7 @@ use crate::ir::*;
 use crate::passes::optimize::into_ssa;
 
 /// The most that the copies may add to a kernel's [`cost`], where packing must be cheap.
-const CHEAP: usize = 4000;
+const CHEAP: usize = 12_000;
 
 /// What an operation costs a driver to compile, in simple operations.
 fn cost(op: Op) -> usize {
