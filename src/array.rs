@@ -169,7 +169,7 @@ impl Array {
         }
     }
 
-    pub fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.bytes.len() / self.ty.bytes
     }
 

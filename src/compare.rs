@@ -46,13 +46,13 @@ fn ulps_apart(ty: Type, a: u64, b: u64) -> Option<u64> {
         .then(|| rank(a).abs_diff(rank(b)))
 }
 
-/// The first elements that differ, if any do.
-pub fn elements(
+/// The first elements that differ from those that a case expects, if any do.
+pub(crate) fn elements(
     name: &str,
     got: &Array,
     expectation: &Expectation,
 ) -> Result<Option<String>, Failure> {
-    let (ty, wanted) = (got.ty, expectation.wanted.as_ref().map_err(Failure::clone)?);
+    let wanted = expectation.wanted.as_ref().map_err(Failure::clone)?;
     if wanted.len() != got.len() {
         return Err(expectation.place.error(format!(
             "`{name}` has {} elements, but {} are expected",
@@ -60,12 +60,21 @@ pub fn elements(
             wanted.len()
         )));
     }
+    Ok(differences(name, got, wanted, expectation.tolerance))
+}
+
+/// The first elements that differ between two arrays of one type and length, if any do.
+pub fn differences(
+    name: &str,
+    got: &Array,
+    wanted: &Array,
+    tolerance: Tolerance,
+) -> Option<String> {
     if wanted.bytes == got.bytes {
-        return Ok(None);
+        return None;
     }
-    let pairs = got.bits().zip(wanted.bits()).enumerate();
-    let mut wrong =
-        pairs.filter(|&(_, (got, wanted))| !expectation.tolerance.accepts(ty, got, wanted));
+    let (ty, pairs) = (got.ty, got.bits().zip(wanted.bits()).enumerate());
+    let mut wrong = pairs.filter(|&(_, (got, wanted))| !tolerance.accepts(ty, got, wanted));
     let describe = |(index, (got, wanted))| {
         let apart =
             ulps_apart(ty, got, wanted).map(|apart| format!(" ({apart} ulp)")).unwrap_or_default();
@@ -73,8 +82,8 @@ pub fn elements(
     };
     let first: Vec<String> = wrong.by_ref().take(SHOWN).map(describe).collect();
     let count = first.len() + wrong.count();
-    Ok((count > 0)
-        .then(|| format!("`{name}`: {count} of {} elements differ{}", got.len(), first.concat())))
+    (count > 0)
+        .then(|| format!("`{name}`: {count} of {} elements differ{}", got.len(), first.concat()))
 }
 
 /// The first lines that are missing or in excess, if any are. Their order does not matter.
@@ -114,7 +123,7 @@ fn draw_difference(
 }
 
 /// Fails unless the outcome is all that the case expects. Pictures of differences go in `folder`.
-pub fn judge(case: &Case, outcome: &Outcome, folder: Option<&Path>) -> Result<(), Failure> {
+pub(crate) fn judge(case: &Case, outcome: &Outcome, folder: Option<&Path>) -> Result<(), Failure> {
     let mut differences = Vec::new();
     match (&outcome.fault, &case.fault) {
         (Some(fault), Some(wanted))

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
-use clap::{Args, ValueEnum};
+use clap::{ArgAction, Args, FromArgMatches, ValueEnum};
 use ptx2spv_runner::{Device, DeviceOptions};
 use ptx2spv_translator::{MathMode, MemoryMode, Options, Severity, Target, Warning};
 
@@ -53,7 +53,9 @@ pub struct TranslationFlags {
     #[arg(long, value_enum, default_value = "exact", env = "PTX2SPV_MATH")]
     math: Math,
     /// Report accesses that are out of bounds or misaligned
-    #[arg(long, env = "PTX2SPV_CHECK", value_parser = FalseyValueParser::new())]
+    #[arg(long, env = "PTX2SPV_CHECK", value_parser = parse_switch, hide_default_value = true)]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    #[arg(default_value = "false", default_missing_value = "true")]
     check: bool,
     /// Keep register names and PTX lines in the SPIR-V
     #[arg(short = 'g', long, env = "PTX2SPV_DEBUG_INFO", value_parser = FalseyValueParser::new())]
@@ -67,6 +69,10 @@ pub struct TranslationFlags {
     /// Whether another process has given the warnings about that file.
     #[arg(skip)]
     pub has_warned: bool,
+}
+
+fn parse_switch(text: &str) -> Result<bool, &'static str> {
+    Ok(!["", "0", "false", "f", "no", "n", "off"].contains(&&*text.to_lowercase()))
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -120,28 +126,41 @@ impl TranslationFlags {
 
     /// Shows what NVIDIA's tools would refuse. Under `--strict` that is a failure.
     pub fn warn(&self, doubts: impl IntoIterator<Item = Warning>) -> Result<(), Failure> {
-        let severity = if self.strict { Severity::Error } else { Severity::Warning };
+        self.warnings(doubts)?.iter().for_each(|message| say!("{message}"));
+        Ok(())
+    }
+
+    /// The same, for the caller to show.
+    pub fn warnings(
+        &self,
+        doubts: impl IntoIterator<Item = Warning>,
+    ) -> Result<Vec<String>, Failure> {
         let messages = doubts
             .into_iter()
-            .map(|doubt| doubt.location.render(&doubt.file, severity, &doubt.message));
-        self.report(messages.collect())
+            .map(|doubt| doubt.location.render(&doubt.file, self.severity(), &doubt.message));
+        self.tolerate(messages.collect())
     }
 
-    /// The same, for a launch in a case file.
-    pub fn warn_at(&self, place: &Place, doubts: Vec<String>) -> Result<(), Failure> {
-        let severity = if self.strict { Severity::Error } else { Severity::Warning };
-        self.report(doubts.iter().map(|doubt| place.render(severity, doubt)).collect())
+    fn severity(&self) -> Severity {
+        if self.strict { Severity::Error } else { Severity::Warning }
     }
 
-    fn report(&self, mut messages: Vec<String>) -> Result<(), Failure> {
+    /// Shows what an NVIDIA GPU would refuse about a launch in a case file.
+    pub(crate) fn warn_at(&self, place: &Place, doubts: Vec<String>) -> Result<(), Failure> {
+        let messages = doubts.iter().map(|doubt| place.render(self.severity(), doubt));
+        self.tolerate(messages.collect())?.iter().for_each(|message| say!("{message}"));
+        Ok(())
+    }
+
+    /// Gives each message once, unless `--strict` makes them a failure.
+    pub fn tolerate(&self, mut messages: Vec<String>) -> Result<Vec<String>, Failure> {
         // Kernels that share a function share its warnings.
         let mut seen = HashSet::new();
         messages.retain(|message| seen.insert(message.clone()));
         if self.strict && !messages.is_empty() {
             return Err(Failure { exit: Exit::BadInput, message: messages.join("\n") });
         }
-        messages.iter().for_each(|message| say!("{message}"));
-        Ok(())
+        Ok(messages)
     }
 
     /// The target that `--target` names, if it was given.
@@ -201,10 +220,14 @@ impl DeviceFlags {
         ]
     }
 
-    pub fn open(&self) -> Result<Device, Failure> {
+    pub fn options(&self) -> DeviceOptions {
         let mut options = self.cache.device_options(self.device.clone());
         options.validate = self.validate;
-        Ok(Device::open(&options)?)
+        options
+    }
+
+    pub fn open(&self) -> Result<Device, Failure> {
+        Ok(Device::open(&self.options())?)
     }
 }
 
@@ -223,6 +246,20 @@ pub struct RunFlags {
     pub input: InputFlags,
     #[command(flatten, next_help_heading = "Device")]
     pub device: DeviceFlags,
+}
+
+impl RunFlags {
+    /// The flags that these words give, and for the rest, the environment.
+    pub fn parse(words: &[String]) -> Result<Self, Failure> {
+        let command = Self::augment_args(clap::Command::new("ptx2spv").no_binary_name(true));
+        let flags =
+            command.try_get_matches_from(words).and_then(|all| Self::from_arg_matches(&all));
+        flags.map_err(|error| {
+            let text = error.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default();
+            Failure { exit: Exit::BadInput, message: cause.to_owned() }
+        })
+    }
 }
 
 pub fn parse_seconds(text: &str) -> Result<Duration, &'static str> {

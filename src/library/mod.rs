@@ -11,7 +11,7 @@ use clap::Args;
 use ptx2spv_translator::{Error, Module, Problem, Source, Warning, link_groups};
 use rayon::prelude::*;
 
-pub use self::names::{argument_types, demangle};
+pub use self::names::{Names, argument_types, case_type, demangle};
 pub use self::progress::Progress;
 use crate::failure::Failure;
 use crate::files;

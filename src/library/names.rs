@@ -60,6 +60,25 @@ pub fn argument_types(name: &str) -> Option<Vec<String>> {
     None
 }
 
+/// What a case file calls a C++ type, or its elements.
+pub fn case_type(cpp_type: &str) -> Option<&'static str> {
+    Some(match cpp_type {
+        "float" | "float2" | "float3" | "float4" => "f32",
+        "double" | "double2" => "f64",
+        "__half" | "__half2" => "f16",
+        "__nv_bfloat16" | "__nv_bfloat162" => "bf16",
+        "char" | "signed char" => "s8",
+        "bool" | "unsigned char" => "u8",
+        "short" => "s16",
+        "unsigned short" => "u16",
+        "int" | "int2" | "int4" => "s32",
+        "unsigned int" => "u32",
+        "long" | "long long" => "s64",
+        "unsigned long" | "unsigned long long" => "u64",
+        _ => return None,
+    })
+}
+
 /// The ways to write a kernel's name, without spaces: `_Z...`, `n::f<int>(int*)`, the same with
 /// `void` before it, `n::f<int>`, `n::f` and `f`.
 fn spellings(name: &str) -> Vec<String> {
@@ -96,26 +115,39 @@ pub(super) fn needed_groups(groups: &[Group], wanted: &[String]) -> Option<Vec<b
     Some(names.iter().map(is_needed).collect())
 }
 
-/// The kernels that any of `wanted` names. A name is a pattern only if no kernel has it.
-pub(super) fn select(kernels: Vec<Kernel>, wanted: &[String]) -> Result<Vec<Kernel>, Failure> {
-    let spellings: Vec<_> = kernels.iter().map(|kernel| spellings(&kernel.name)).collect();
-    let matching = |fits: &dyn Fn(&[String]) -> bool| {
-        let indices: Vec<_> = (0..kernels.len()).filter(|&index| fits(&spellings[index])).collect();
-        Some(indices).filter(|indices| !indices.is_empty())
-    };
-    let mut chosen = HashSet::new();
-    for wanted in wanted {
+/// The ways to write the names of some kernels.
+pub struct Names(Vec<Vec<String>>);
+
+impl Names {
+    pub fn new<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(names.into_iter().map(spellings).collect())
+    }
+
+    /// The numbers of the kernels that `wanted` names. A name is a pattern only if no kernel has it.
+    pub fn find(&self, wanted: &str) -> Result<Vec<usize>, Failure> {
+        let matching = |fits: &dyn Fn(&[String]) -> bool| {
+            let numbers: Vec<_> = (0..self.0.len()).filter(|&at| fits(&self.0[at])).collect();
+            Some(numbers).filter(|numbers| !numbers.is_empty())
+        };
         let plain = wanted.replace(' ', "");
         let pattern = WildMatch::new(&plain);
         let found = matching(&|all| all[0] == plain)
             .or_else(|| matching(&|all| all.contains(&plain)))
             .or_else(|| matching(&|all| all.iter().any(|spelling| pattern.matches(spelling))));
-        chosen.extend(found.ok_or_else(|| {
+        found.ok_or_else(|| {
             let likeness = |name: &&String| (strsim::jaro_winkler(name, &plain) * 1e6) as u32;
-            let nearest =
-                spellings.iter().flatten().max_by_key(likeness).map_or("", String::as_str);
+            let nearest = self.0.iter().flatten().max_by_key(likeness).map_or("", String::as_str);
             Failure::input(format!("no kernel matches `{wanted}`; the nearest is `{nearest}`"))
-        })?);
+        })
+    }
+}
+
+/// The kernels that any of `wanted` names.
+pub(super) fn select(kernels: Vec<Kernel>, wanted: &[String]) -> Result<Vec<Kernel>, Failure> {
+    let names = Names::new(kernels.iter().map(|kernel| &*kernel.name));
+    let mut chosen = HashSet::new();
+    for wanted in wanted {
+        chosen.extend(names.find(wanted)?);
     }
     let numbered = kernels.into_iter().enumerate();
     Ok(numbered.filter_map(|(index, kernel)| chosen.contains(&index).then_some(kernel)).collect())

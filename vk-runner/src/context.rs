@@ -143,7 +143,17 @@ impl Context {
 
     /// The same, with the variables in this kind of memory.
     pub fn load_in(&self, program: &Program, memory: Memory) -> Result<Module, Error> {
-        Module::load(self, program, memory)
+        Module::load(self, program, memory, &self.0.options)
+    }
+
+    /// Loads a program whose kernels are translated under options of their own. A context lays out its
+    /// memory by its options, so these must have its memory mode, and can check only if it does.
+    pub fn load_with(&self, program: &Program, options: &Options) -> Result<Module, Error> {
+        let own = &self.0.options;
+        if options.memory != own.memory || (options.check && !own.check) {
+            return Err(Error::Invalid("the context's memory does not suit these options".into()));
+        }
+        Module::load(self, program, Memory::Device, options)
     }
 
     /// What a kernel of a program declares and takes. The answer is kept in the device's cache.

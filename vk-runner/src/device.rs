@@ -27,6 +27,9 @@ pub struct DeviceOptions {
     pub validate: bool,
     /// A folder in which probes, translations and compiled pipelines are kept between runs.
     pub cache: Option<PathBuf>,
+    /// Asked a few times a second by a thread that waits for a kernel. If it says yes, the wait ends with
+    /// [`Error::Interrupted`].
+    pub interrupt: Option<fn() -> bool>,
 }
 
 /// What a device says of itself.
@@ -141,7 +144,7 @@ impl Device {
             })?;
         Ok(Self(Arc::new(OpenDevice {
             identity: identity(&physical),
-            gpu: Gpu::open(physical)?,
+            gpu: Gpu::open(physical, options.interrupt)?,
             validate: options.validate,
             cache: options.cache.as_deref().and_then(Cache::new),
             spare_batches: Mutex::default(),

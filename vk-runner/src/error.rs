@@ -24,6 +24,10 @@ pub enum Error {
     /// refuses further work, until the process ends.
     #[error("the launch timed out")]
     TimedOut,
+    /// [`DeviceOptions::interrupt`](crate::DeviceOptions::interrupt) ended a wait. Unless the kernel could
+    /// stop, the device is [given up](crate::Device::is_abandoned), as after a timeout.
+    #[error("the launch was interrupted")]
+    Interrupted,
     /// There is no device to run on.
     #[error("no usable Vulkan device: {0}")]
     NoDevice(String),
@@ -87,7 +91,7 @@ pub enum ErrorKind {
     Driver,
     /// Validation found something, or lacks its tools.
     Validation,
-    /// The launch did not end in time.
+    /// The launch did not end in time, or was interrupted.
     Timeout,
     /// The kernel accessed memory that is not its own.
     IllegalAddress,
@@ -126,7 +130,7 @@ impl Error {
             Self::Invalid(_) => ErrorKind::InvalidArgument,
             Self::Fault(fault) => fault.kind,
             Self::LoopCut(_) => ErrorKind::Driver,
-            Self::TimedOut => ErrorKind::Timeout,
+            Self::TimedOut | Self::Interrupted => ErrorKind::Timeout,
             Self::NoDevice(_) => ErrorKind::NoDevice,
             Self::MissingFeature(_) => ErrorKind::Unsupported,
             Self::Limit { name: "maxMemoryAllocationSize" | "maxStorageBufferRange", .. } => {

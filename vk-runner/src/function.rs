@@ -42,8 +42,7 @@ impl Function {
         if let Some(kernel) = kernels.get(shape) {
             return Ok(kernel.clone());
         }
-        let kernel =
-            Arc::new(Kernel::translate(&module.context, &module.program, &self.name, shape)?);
+        let kernel = Arc::new(Kernel::translate(module, &self.name, shape)?);
         if let Some(bytes @ 1..) = shape.dynamic_shared {
             self.first_shared.get_or_init(|| (bytes, kernel.manifest.memory.dynamic_shared_offset));
         }
@@ -57,7 +56,7 @@ impl Function {
     /// up so as to share translations, unless the kernel or a check could tell.
     pub(crate) fn room_for(&self, module: &Module, bytes: u32) -> u32 {
         let context = &module.context.0;
-        let can_tell = bytes == 0 || context.options.check || module.program.asks_shared_size;
+        let can_tell = bytes == 0 || module.options.check || module.program.asks_shared_size;
         let Some(&(_, start)) =
             self.first_shared.get().filter(|first| first.0 != bytes && !can_tell)
         else {

@@ -10,7 +10,7 @@ use ptx2spv_translator::{Manifest, Shape};
 
 use crate::images::LaunchImages;
 use crate::vulkan::{Gpu, Pipeline, Shader};
-use crate::{Context, Device, Error, Program, cache};
+use crate::{Device, Error, Module, cache};
 
 pub(crate) struct Kernel {
     /// It lacks the variables, which are the same for all kernels of a program, and may be large.
@@ -23,12 +23,11 @@ pub(crate) struct Kernel {
 
 impl Kernel {
     pub(crate) fn translate(
-        context: &Context,
-        program: &Program,
+        Module { context, program, options, .. }: &Module,
         name: &str,
         shape: &Shape,
     ) -> Result<Self, Error> {
-        let (options, target) = (&context.0.options, &context.0.target);
+        let target = &context.0.target;
         let key = ("kernel", program.digest, name, options, target, shape);
         let (spirv, manifest) = cache::remember(context.0.device.0.cache.as_ref(), key, || {
             let mut translation = program.parsed().translate(name, options, target, shape)?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use ptx2spv_translator::{self as translator, MemoryMode, Source};
+use ptx2spv_translator::{self as translator, MemoryMode, Options, Source};
 
 use crate::function::Function;
 use crate::heaps::Pointers;
@@ -42,6 +42,7 @@ impl Program {
 pub struct Module {
     pub(crate) context: Context,
     pub(crate) program: Program,
+    pub(crate) options: Options,
     pub(crate) pointers: Pointers,
     pub(crate) variables: Buffer,
     functions: Arc<Mutex<HashMap<String, Arc<Function>>>>,
@@ -52,9 +53,10 @@ impl Module {
         context: &Context,
         program: &Program,
         memory: Memory,
+        options: &Options,
     ) -> Result<Self, Error> {
         let pointers = Pointers { bytes: program.parsed.address_bits() as usize / 8 };
-        if pointers.bytes < 8 && context.0.options.memory == MemoryMode::Address {
+        if pointers.bytes < 8 && options.memory == MemoryMode::Address {
             return Err(Error::Invalid(
                 "a module with `.address_size 32` needs a context in descriptor mode".into(),
             ));
@@ -63,6 +65,7 @@ impl Module {
         let module = Self {
             context: context.clone(),
             program: program.clone(),
+            options: options.clone(),
             pointers,
             variables: Buffer::allocate(context, layout.size, layout.align.into(), memory)?,
             functions: Arc::default(),

@@ -8,6 +8,7 @@ use std::process::Command;
 
 use twox_hash::XxHash3_64;
 
+use crate::Invocation;
 use crate::failure::Failure;
 
 /// Each library as Cargo names it, and the names that programs know it by. The first of those is preloaded.
@@ -24,9 +25,11 @@ const LIBRARIES: [(&str, &[&str]); 3] = [
 ];
 
 /// The folder that has the libraries of this build.
-fn find() -> Result<PathBuf, Failure> {
-    let program = std::env::current_exe().map_err(Failure::input)?;
-    let own = program.parent().unwrap_or(&program);
+fn find(Invocation { program, libraries, .. }: &Invocation) -> Result<PathBuf, Failure> {
+    if let Some(libraries) = libraries {
+        return Ok(libraries.clone());
+    }
+    let own = program.parent().unwrap_or(program);
     let added = own.parent().unwrap_or(own).join("lib/ptx2spv");
     // `cargo run` and `cargo test` leave them in `deps` alone.
     let mut folders = [own.join("deps"), own.to_owned(), added.join("release")].into_iter();
@@ -62,8 +65,8 @@ fn link(libraries: &Path, folder: PathBuf) -> io::Result<PathBuf> {
     Ok(folder)
 }
 
-pub(super) fn install(program: &mut Command) -> Result<(), Failure> {
-    let libraries = find()?;
+pub(super) fn install(program: &mut Command, invocation: &Invocation) -> Result<(), Failure> {
+    let libraries = find(invocation)?;
     let name =
         format!("ptx2spv/libraries-{:016x}", XxHash3_64::oneshot(libraries.as_os_str().as_bytes()));
     // A container may have no home that can be written.

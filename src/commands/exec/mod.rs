@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use crate::Invocation;
 use crate::failure::Failure;
 use crate::flags::{self, DeviceFlags, TranslationFlags};
 
@@ -71,7 +72,7 @@ fn parse_capability(text: &str) -> Result<u32, &'static str> {
         .ok_or("write it like sm_80")
 }
 
-pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+pub fn execute(arguments: Arguments, invocation: &Invocation) -> Result<(), Failure> {
     let Arguments { command, arch, timeout, record, translation, device } = arguments;
     // What would fail in the libraries fails here, with this program's own message and status.
     translation.target()?;
@@ -82,7 +83,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     }
 
     let mut program = Command::new(&command[0]);
-    libraries::install(&mut program)?;
+    libraries::install(&mut program, invocation)?;
     let text = |value: &dyn ToString| OsString::from(value.to_string());
     let own = [
         ("ARCH", Some(text(&arch))),

@@ -6,6 +6,7 @@ use ptx2spv_translator::images::{Bound, Geometry, Object, Slot, Texels};
 
 use super::report::{Argument, Report, pointee};
 use super::text::word;
+use crate::library::case_type;
 
 const ELEMENTS: u32 = 1024;
 const THREADS: u32 = 32;
@@ -151,22 +152,4 @@ fn scalar_type(Argument { parameter, cpp_type, .. }: &Argument) -> Option<String
         Some("u" | "s" | "f" | "bf") => Some(declared.unwrap_or(&parameter.ty).to_owned()),
         _ => None,
     }
-}
-
-fn case_type(cpp_type: &str) -> Option<&'static str> {
-    Some(match cpp_type {
-        "float" | "float2" | "float3" | "float4" => "f32",
-        "double" | "double2" => "f64",
-        "__half" | "__half2" => "f16",
-        "__nv_bfloat16" | "__nv_bfloat162" => "bf16",
-        "char" | "signed char" => "s8",
-        "bool" | "unsigned char" => "u8",
-        "short" => "s16",
-        "unsigned short" => "u16",
-        "int" | "int2" | "int4" => "s32",
-        "unsigned int" => "u32",
-        "long" | "long long" => "s64",
-        "unsigned long" | "unsigned long long" => "u64",
-        _ => return None,
-    })
 }

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use walkdir::WalkDir;
 
+use crate::Invocation;
 use crate::execute::check_device;
 use crate::failure::{Exit, Failure};
 use crate::files;
@@ -76,7 +77,7 @@ struct Verdict<'a> {
     warnings: Option<String>,
 }
 
-pub fn execute(mut arguments: Arguments) -> Result<(), Failure> {
+pub fn execute(mut arguments: Arguments, invocation: &Invocation) -> Result<(), Failure> {
     if let Some(path) = &arguments.worker {
         arguments.flags.translation.has_warned = true;
         return files::print(worker::run_here(path, &arguments)?);
@@ -89,7 +90,7 @@ pub fn execute(mut arguments: Arguments) -> Result<(), Failure> {
     check_device(&arguments.flags)?;
 
     let jobs = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
-    let verdicts = run_all(&paths, jobs)?;
+    let verdicts = run_all(&paths, jobs, invocation)?;
     if let Some(path) = &arguments.junit {
         files::write(path, junit::report(&verdicts))?;
     }
@@ -129,7 +130,11 @@ fn find_cases(roots: &[PathBuf]) -> Result<Vec<PathBuf>, Failure> {
 }
 
 /// Runs the cases, and prints each verdict as soon as all those before it are known.
-fn run_all(paths: &[PathBuf], jobs: usize) -> Result<Vec<Verdict<'_>>, Failure> {
+fn run_all<'a>(
+    paths: &'a [PathBuf],
+    jobs: usize,
+    invocation: &Invocation,
+) -> Result<Vec<Verdict<'a>>, Failure> {
     let next = AtomicUsize::new(0);
     std::thread::scope(|scope| {
         let (sender, finished) = mpsc::channel();
@@ -138,7 +143,7 @@ fn run_all(paths: &[PathBuf], jobs: usize) -> Result<Vec<Verdict<'_>>, Failure> 
             let mut work = numbers.map_while(|number| Some((number, paths.get(number)?)));
             scope.spawn(move || {
                 work.try_for_each(|(number, path)| {
-                    sender.send((number, worker::run_apart(path))).ok()
+                    sender.send((number, worker::run_apart(path, invocation))).ok()
                 })
             });
         }

@@ -1,29 +1,25 @@
 //! The process that runs one case: how it is started, what it does, and when it ends.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Instant;
 
 use super::{Arguments, Verdict, bless};
 use crate::case::Case;
-use crate::compare;
 use crate::execute;
 use crate::failure::{Exit, Failure};
+use crate::{Invocation, compare};
 
 /// Runs one case in a new process, which gets the same arguments as this one.
-pub(super) fn run_apart(path: &Path) -> Verdict<'_> {
+pub(super) fn run_apart<'a>(path: &'a Path, invocation: &Invocation) -> Verdict<'a> {
     let started = Instant::now();
     let mut worker = std::ffi::OsString::from("--worker=");
     worker.push(path);
-    let ended = std::env::current_exe().and_then(|program| {
-        Command::new(program)
-            .arg("test")
-            .arg(worker)
-            .arg(format!("--parent={}", std::process::id()))
-            .args(std::env::args_os().skip(2))
-            .stdin(Stdio::null())
-            .output()
-    });
+    let ended = (invocation.again().arg("test").arg(worker))
+        .arg(format!("--parent={}", std::process::id()))
+        .args(&invocation.arguments[1..])
+        .stdin(Stdio::null())
+        .output();
     // Some drivers write to standard error in every process, which is not worth repeating.
     let warnings = ended.as_ref().ok().filter(|ended| ended.status.success());
     let warnings =

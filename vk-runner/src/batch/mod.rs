@@ -42,11 +42,8 @@ pub struct Batch {
 }
 
 impl Device {
-    /// Lends a batch to `work`, and waits for all that it adds, even if it fails.
-    pub(crate) fn batch<T>(
-        &self,
-        work: impl FnOnce(&mut Batch) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+    /// Lends a batch to `work`, and waits for all that it adds, even if it fails. It waits for no stream.
+    pub fn batch<T>(&self, work: impl FnOnce(&mut Batch) -> Result<T, Error>) -> Result<T, Error> {
         let spare = locked(&self.0.spare_batches).pop();
         let mut batch = spare.map_or_else(|| Batch::new(self), Ok)?;
         let outcome = work(&mut batch);

@@ -24,6 +24,7 @@ impl Prepared {
         let bytes: u64 = written.iter().map(|place| place.span.size).sum();
         // Putting back memory that the host shares would undo what the host wrote meanwhile.
         !written.iter().any(|place| place.span.buffer.is_imported())
+            && !self.launch.is_unconfined
             && bytes.saturating_sub(SAVED_BYTES) / SAVED_BYTES_PER_THREAD
                 <= self.launch.all_threads()
             && !self.function.is_long(self.identity(plan))

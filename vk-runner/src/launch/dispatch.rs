@@ -24,6 +24,9 @@ const MAX_DISPATCH_BLOCKS: u64 = 1 << 22;
 /// Turns without an end after which the open pieces are taken to wait for later ones.
 const PATIENCE: u32 = 4;
 
+/// How often a launch of many dispatches asks whether it is interrupted.
+const INTERRUPT_PERIOD: Duration = Duration::from_millis(100);
+
 /// What a launch's dispatches share.
 struct Inputs<'a> {
     plan: &'a Plan,
@@ -125,6 +128,7 @@ impl Prepared {
         let mut pieces = grid::pieces(self.launch.grid, inputs.extent);
         let (mut open, mut free_sets) = (Vec::new(), Vec::new());
         let (mut width, mut idle_turns) = (1usize, 0);
+        let mut last_asked = Instant::now();
         loop {
             for piece in pieces.by_ref().take(width - open.len()) {
                 let set = free_sets.pop().map_or_else(|| self.bind(batch, inputs), Ok)?;
@@ -137,6 +141,12 @@ impl Prepared {
             for (piece, set, resume) in std::mem::take(&mut open) {
                 if deadline.is_some_and(|deadline| Instant::now() >= deadline) {
                     return Err(Error::TimedOut);
+                }
+                if last_asked.elapsed() > INTERRUPT_PERIOD {
+                    if batch.commands.gpu.is_interrupted() {
+                        return Err(Error::Interrupted);
+                    }
+                    last_asked = Instant::now();
                 }
                 let constants = self.push_constants(inputs, piece, resume)?;
                 batch.submit(|commands| match &mut time {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ptx2spv_translator::{Manifest, Packing};
+use ptx2spv_translator::{Manifest, MemoryMode, Packing};
 
 pub use self::arguments::Argument;
 use self::arguments::{Packed, Space};
@@ -47,6 +47,7 @@ pub struct Launch {
     timeout: Option<Duration>,
     cooperative: bool,
     packing: Option<Packing>,
+    is_unconfined: bool,
 }
 
 impl Launch {
@@ -65,6 +66,7 @@ impl Launch {
             timeout: None,
             cooperative: false,
             packing: None,
+            is_unconfined: false,
         }
     }
 
@@ -121,6 +123,13 @@ impl Launch {
     /// Says when warps are packed. Unless it is set, those of a large grid are, if that is cheap.
     pub fn packing(mut self, packing: Packing) -> Self {
         self.packing = Some(packing);
+        self
+    }
+
+    /// Lets the kernel reach memory that is not its context's, such as the host's own on a driver that runs
+    /// on the CPU. It needs [`MemoryMode::Address`](crate::MemoryMode::Address), and no checks.
+    pub fn unconfined(mut self) -> Self {
+        self.is_unconfined = true;
         self
     }
 
@@ -207,6 +216,12 @@ impl Module {
     pub fn prepare(&self, launch: Launch) -> Result<Prepared, Error> {
         let context = &self.context;
         launch.check_extent()?;
+        let is_confining = self.options.memory != MemoryMode::Address || self.options.check;
+        if launch.is_unconfined && is_confining {
+            return Err(
+                launch.invalid("only address mode, without checks, can leave it unconfined")
+            );
+        }
         let function = self.function(&launch.kernel)?;
         if let Some(cause) = self.program.parsed().refuses_block(&launch.kernel, launch.block) {
             return Err(Error::invalid_launch(&launch.kernel, cause));

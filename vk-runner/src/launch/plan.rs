@@ -62,11 +62,11 @@ impl Prepared {
         shape.block = Some(self.launch.block);
         shape.dynamic_shared = Some(self.function.room_for(module, self.arguments.dynamic_shared));
         shape.images = Some(self.images.shape(false));
-        shape.pointers = Some(self.valid_pointers());
+        shape.pointers = (!self.launch.is_unconfined).then(|| self.valid_pointers());
         shape.packing = self.launch.chosen_packing();
         (shape.counts_launches, shape.gives_malloc_heap) = (true, true);
         // By device address, only a kernel that may be cut short needs to know the heaps.
-        let needs_heaps = context.0.options.memory == MemoryMode::Descriptor
+        let needs_heaps = module.options.memory == MemoryMode::Descriptor
             || context.0.target.faults.loop_cap.is_some();
         shape.heaps = needs_heaps.then_some(heaps.buffers.len() as u32);
         shape.heap_table = !heaps.table.is_empty();

@@ -26,6 +26,8 @@ pub struct Fault {
     pub waiting: Vec<Site>,
     /// What the kernel printed.
     pub printed: String,
+    /// The address of a bad access to global memory, unless it lies by a variable that `cause` names.
+    pub address: Option<u64>,
     pub(crate) kind: ErrorKind,
     /// Where `site` and each of `waiting` stand in the PTX.
     pub(super) locations: Vec<(Site, Location)>,
@@ -57,7 +59,10 @@ impl Fault {
         let locate = |site: &Site| Some((site.clone(), ptx.locate(site)?));
         let (kind, cause) =
             cause(&site.kind, from(status::FAULT_DETAIL), &manifest.assumptions.shape, strings)?;
+        let detail = from(status::FAULT_DETAIL);
+        let is_global = matches!(&site.kind, SiteKind::Access { space, variable: None, .. } if space == "global");
         Ok(Some(Self {
+            address: is_global.then(|| join(detail[0], detail[1])),
             kernel: manifest.kernel.clone(),
             cause,
             site: site.clone(),

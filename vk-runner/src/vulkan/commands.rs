@@ -9,7 +9,7 @@ use ash::vk::{self, AccessFlags as Access, PipelineStageFlags as Stage};
 use super::{DescriptorSet, Gpu, Owned, Span, failed};
 use crate::{Error, locked};
 
-/// How often a wait looks whether another thread has given up on the device.
+/// How often a wait looks whether it is interrupted, or another thread has given up on the device.
 const PATIENCE: Duration = Duration::from_millis(250);
 
 /// One command buffer, used again and again.
@@ -56,7 +56,9 @@ impl Commands {
 
     pub(crate) fn usable(&self) -> Result<(), Error> {
         if self.gpu.is_abandoned() {
-            return Err(Error::NoDevice("it is still busy with a kernel that timed out".into()));
+            return Err(Error::NoDevice(
+                "it is still busy with a kernel that was given up on".into(),
+            ));
         }
         Ok(())
     }
@@ -137,6 +139,7 @@ impl Commands {
             let failure =
                 match unsafe { self.gpu.raw.wait_for_fences(&[self.fence.handle], true, limit) } {
                     Ok(()) => return Ok(()),
+                    Err(vk::Result::TIMEOUT) if self.gpu.is_interrupted() => Error::Interrupted,
                     Err(vk::Result::TIMEOUT) if left.is_none_or(|left| left > PATIENCE) => {
                         self.usable()?;
                         continue;

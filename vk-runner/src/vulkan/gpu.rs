@@ -20,10 +20,14 @@ pub(crate) struct Gpu {
     pub(super) timestamp_bits: u32,
     pub(super) host_memory: Option<external_memory_host::Device>,
     abandoned: AtomicBool,
+    interrupt: Option<fn() -> bool>,
 }
 
 impl Gpu {
-    pub(crate) fn open(physical: Physical) -> Result<Arc<Self>, Error> {
+    pub(crate) fn open(
+        physical: Physical,
+        interrupt: Option<fn() -> bool>,
+    ) -> Result<Arc<Self>, Error> {
         if let Some(flaw) = physical.flaw() {
             return Err(Error::NoDevice(format!("{}: {flaw}", physical.name())));
         }
@@ -53,6 +57,7 @@ impl Gpu {
             queue_family,
             timestamp_bits,
             abandoned: false.into(),
+            interrupt,
         }))
     }
 
@@ -122,6 +127,10 @@ impl Gpu {
     pub(super) fn abandon(self: &Arc<Self>) {
         self.abandoned.store(true, Ordering::SeqCst);
         std::mem::forget(self.clone());
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.interrupt.is_some_and(|interrupt| interrupt())
     }
 
     pub(crate) fn is_abandoned(&self) -> bool {
