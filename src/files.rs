@@ -100,16 +100,44 @@ pub fn print_to_stderr(text: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(text.to_string().as_bytes());
 }
 
+/// Stems for files that go in one folder. Windows reserves some names, and it and macOS ignore case.
+pub fn distinct_stems<'a>(names: impl IntoIterator<Item = &'a str>, system: &str) -> Vec<String> {
+    let mut taken = std::collections::HashSet::new();
+    let stem = |name: &str| {
+        let stem = safe_stem(name);
+        let is_repeated =
+            !taken.insert(stem.to_lowercase()) && ["windows", "macos"].contains(&system);
+        if is_repeated || (system == "windows" && is_device_name(&stem)) {
+            hashed(name)
+        } else {
+            stem
+        }
+    };
+    names.into_iter().map(stem).collect()
+}
+
+fn is_device_name(stem: &str) -> bool {
+    let start = stem.split('.').next().unwrap_or(stem).to_lowercase();
+    let is_port = |kind| {
+        start.strip_prefix(kind).is_some_and(|n: &str| n.len() == 1 && n.parse::<u8>().is_ok())
+    };
+    ["aux", "con", "nul", "prn"].contains(&&*start) || is_port("com") || is_port("lpt")
+}
+
 /// A file stem for a name from the input: the name itself if it is short and plain, else a plain
 /// prefix of it and a hash of the whole.
 pub fn safe_stem(name: &str) -> String {
     const LONGEST: usize = 200;
-    const PREFIX: usize = 100;
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_$-.".contains(c);
     let starts_well = name.starts_with(|c: char| c != '.' && c != '-');
-    if starts_well && name.len() <= LONGEST && name.chars().all(is_plain) {
-        return name.to_owned();
-    }
+    let is_reserved = cfg!(windows) && is_device_name(name);
+    let is_kept =
+        starts_well && !is_reserved && name.len() <= LONGEST && name.chars().all(is_plain);
+    if is_kept { name.to_owned() } else { hashed(name) }
+}
+
+fn hashed(name: &str) -> String {
+    const PREFIX: usize = 100;
     let plain = name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' });
     let prefix: String = plain.take(PREFIX).collect();
     format!("{prefix}-{:016x}", twox_hash::XxHash3_64::oneshot(name.as_bytes()))
@@ -117,7 +145,19 @@ pub fn safe_stem(name: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use super::safe_stem;
+    use super::{distinct_stems, safe_stem};
+
+    #[test]
+    fn names_change_only_where_the_system_needs_it() {
+        let names = ["a", "A", "aux", "COM1.x", "comma"];
+        let kept = |system| {
+            let stems = distinct_stems(names, system);
+            Vec::from_iter(names.iter().zip(stems).map(|(name, stem)| *name == stem))
+        };
+        assert_eq!(kept("linux"), [true; 5]);
+        assert_eq!(kept("macos"), [true, false, true, true, true]);
+        assert_eq!(kept("windows"), [true, false, false, false, true]);
+    }
 
     #[test]
     fn plain_names_are_kept() {

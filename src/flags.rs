@@ -60,8 +60,8 @@ pub struct TranslationFlags {
     /// Keep register names and PTX lines in the SPIR-V
     #[arg(short = 'g', long, env = "PTX2SPV_DEBUG_INFO", value_parser = FalseyValueParser::new())]
     debug_info: bool,
-    /// Translate for the target in this JSON file (see `devices --json`), or for `portable`
-    #[arg(long, value_name = "FILE", env = "PTX2SPV_TARGET")]
+    /// Translate for portable, nvidia, amd, intel, apple, mobile or lavapipe, or for the target in a JSON file (see `devices --json`)
+    #[arg(long, value_name = "TARGET", env = "PTX2SPV_TARGET")]
     target: Option<PathBuf>,
     /// Refuse what NVIDIA's tools refuse, where the default is to warn and go on
     #[arg(long, env = "PTX2SPV_STRICT", value_parser = FalseyValueParser::new())]
@@ -108,19 +108,17 @@ impl TranslationFlags {
     }
 
     pub fn variables(&self) -> [Variable; 6] {
-        let is_portable =
-            self.target.as_ref().is_some_and(|target| target.as_os_str() == "portable");
+        let name = self.target.as_ref().filter(|target| target_file::named(target).is_some());
         [
             choice("MEMORY", self.memory),
             choice("MATH", self.math),
             switch("CHECK", self.check),
             switch("DEBUG_INFO", self.debug_info),
             switch("STRICT", self.strict),
-            if is_portable {
-                ("TARGET", Some("portable".into()))
-            } else {
-                path("TARGET", self.target.as_ref())
-            },
+            name.map_or_else(
+                || path("TARGET", self.target.as_ref()),
+                |name| ("TARGET", Some(name.into())),
+            ),
         ]
     }
 
@@ -186,6 +184,12 @@ pub struct CacheFlags {
 }
 
 impl CacheFlags {
+    /// The same flags, for another process.
+    pub fn words(&self) -> Vec<OsString> {
+        let folder = self.cache.iter().flat_map(|folder| ["--cache".into(), folder.into()]);
+        folder.chain(self.no_cache.then(|| "--no-cache".into())).collect()
+    }
+
     /// Options that open the device `choice` with this cache.
     pub fn device_options(&self, choice: Option<String>) -> DeviceOptions {
         let mut options = DeviceOptions::default();

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
 
+#[derive(Clone)]
 pub struct Invocation {
     /// What starts the command line again.
     pub program: PathBuf,

@@ -86,7 +86,7 @@ fn execute(command: Command, invocation: &Invocation) -> Result<(), Failure> {
         Command::Test(arguments) => commands::test::execute(arguments, invocation),
         #[cfg(target_os = "linux")]
         Command::Exec(arguments) => commands::exec::execute(arguments, invocation),
-        Command::Devices(arguments) => commands::devices::execute(arguments),
+        Command::Devices(arguments) => commands::devices::execute(arguments, invocation),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "ptx2spv", &mut script);

@@ -8,12 +8,20 @@ use serde_json::{Value, json};
 use crate::failure::{Failure, nearest};
 use crate::files;
 
+/// A file comes before a name, but for `portable`.
+pub fn named(path: &Path) -> Option<Target> {
+    Target::named(path.to_str()?).filter(|target| target.name.is_none() || !path.is_file())
+}
+
 /// Reads a target alone, or that of the first device in the output of `devices --json`.
 ///
 /// An unknown key gets only a warning, since a later release may have written it.
 pub fn read(path: &Path) -> Result<(Target, Vec<String>), Failure> {
-    if path == Path::new("portable") {
-        return Ok((Target::default(), Vec::new()));
+    if let Some(target) = named(path) {
+        return Ok((target, Vec::new()));
+    } else if !path.exists() && path.extension().is_none() && path != Path::new("-") {
+        let names = Target::NAMES.join(", ");
+        return Err(Failure::file(path, format!("it is no file, and none of the targets {names}")));
     }
     let not_a_target = |error| Failure::file(path, format!("it is not a target: {error}"));
     let json: Value = serde_json::from_str(&files::read_text(path)?).map_err(not_a_target)?;

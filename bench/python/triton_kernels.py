@@ -1,7 +1,7 @@
 """Four kernels of the kinds that Triton is used for, each with its inputs and torch's answer."""
 
-# Triton reads a kernel's annotations, so its arguments cannot have Python's.
-# mypy: allow-untyped-defs, allow-untyped-decorators
+# Triton's decorator has no annotations.
+# mypy: allow-untyped-decorators
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ class Job(NamedTuple):
 
 
 @triton.jit
-def softmax(out, x, width, SPAN: tl.constexpr):
+def softmax(out: tl.tensor, x: tl.tensor, width: tl.tensor, SPAN: tl.constexpr) -> None:
     start, lanes = tl.program_id(0) * width, tl.arange(0, SPAN)
     logits = tl.load(x + start + lanes, lanes < width, other=-float("inf"))
     weights = tl.exp(logits - tl.max(logits))
@@ -28,7 +28,9 @@ def softmax(out, x, width, SPAN: tl.constexpr):
 
 
 @triton.jit
-def layer_norm(out, x, gain, width, SPAN: tl.constexpr):
+def layer_norm(
+    out: tl.tensor, x: tl.tensor, gain: tl.tensor, width: tl.tensor, SPAN: tl.constexpr
+) -> None:
     start, lanes = tl.program_id(0) * width, tl.arange(0, SPAN)
     inside = lanes < width
     values = tl.load(x + start + lanes, inside, other=0).to(tl.float32)
@@ -38,7 +40,7 @@ def layer_norm(out, x, gain, width, SPAN: tl.constexpr):
 
 
 @triton.jit
-def matmul(out, a, b, side):
+def matmul(out: tl.tensor, a: tl.tensor, b: tl.tensor, side: tl.tensor) -> None:
     rows = 128 * tl.program_id(0) + tl.arange(0, 128)
     columns = 128 * tl.program_id(1) + tl.arange(0, 128)
     inner = tl.arange(0, 32)
@@ -51,7 +53,7 @@ def matmul(out, a, b, side):
 
 
 @triton.jit
-def attention(out, q, k, v, length):
+def attention(out: tl.tensor, q: tl.tensor, k: tl.tensor, v: tl.tensor, length: tl.tensor) -> None:
     head, features = tl.program_id(1) * length * 64, tl.arange(0, 64)
     own = head + (128 * tl.program_id(0) + tl.arange(0, 128))[:, None] * 64 + features
     queries = tl.load(q + own)

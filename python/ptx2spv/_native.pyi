@@ -1,10 +1,11 @@
 from pathlib import Path
+from typing import TypeAlias
 
 from ._host import Bytes
 from ._launch import Request
 
-_Sampling = tuple[str, str, list[str], bool]
-_Triple = tuple[int, int, int]
+_Sampling: TypeAlias = tuple[str, str, list[str], bool]
+_Triple: TypeAlias = tuple[int, int, int]
 
 __version__: str
 

@@ -69,9 +69,10 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
 }
 
 fn write_results(folder: &Path, case: &Case, outcome: &Outcome) -> Result<(), Failure> {
-    for (object, result) in case.memory.objects.iter().zip(&outcome.results) {
-        let path =
-            |extension| folder.join(format!("{}.{extension}", files::safe_stem(&object.name)));
+    let names = case.memory.objects.iter().map(|object| &*object.name);
+    let stems = files::distinct_stems(names, std::env::consts::OS);
+    for ((object, result), stem) in case.memory.objects.iter().zip(&outcome.results).zip(stems) {
+        let path = |extension| folder.join(format!("{stem}.{extension}"));
         npy::write(&path("npy"), result)?;
         if let Some(frame) = object.frame() {
             files::write(&path("png"), picture::encode(frame, result))?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use ptx2spv_runner as runner;
 
-use self::programs::Programs;
+pub use self::programs::Programs;
 use crate::array::Array;
 use crate::case::{Argument, Case, Place, Pointer};
 use crate::failure::Failure;
@@ -52,16 +52,20 @@ pub fn open(case: &Case, flags: &RunFlags) -> Result<Box<dyn Session>, Failure> 
 }
 
 /// Fails if no case could run. This also probes the device, once for all of them.
-pub fn check_device(flags: &RunFlags) -> Result<(), Failure> {
+///
+/// Gives whether it is a Vulkan GPU.
+pub fn check_device(flags: &RunFlags) -> Result<bool, Failure> {
     #[cfg(target_os = "linux")]
     if flags.native {
-        return native::start();
+        return native::start().map(|()| false);
     }
-    Ok(flags.device.open()?.target().map(drop)?)
+    let device = flags.device.open()?;
+    device.target()?;
+    Ok(device.info().kind != "cpu")
 }
 
 /// An argument for the runner, given what its pointers and handles become.
-fn argument(
+pub fn argument(
     written: &Argument,
     pointer: &dyn Fn(Pointer) -> runner::Argument,
     handle: &dyn Fn(usize) -> runner::Argument,
@@ -78,7 +82,7 @@ fn argument(
 }
 
 /// Points at the case file, unless the error has a place in the PTX.
-fn blame(error: runner::Error, place: &Place) -> Failure {
+pub fn blame(error: runner::Error, place: &Place) -> Failure {
     match error {
         runner::Error::Translation(_) => error.into(),
         _ => Failure { message: place.error(&error).message, ..error.into() },

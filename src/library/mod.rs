@@ -28,7 +28,7 @@ pub struct Selection {
     #[arg(short, long = "kernel", value_name = "KERNEL")]
     pub kernels: Vec<String>,
     #[command(flatten)]
-    input: InputFlags,
+    pub input: InputFlags,
 }
 
 pub struct Kernel {

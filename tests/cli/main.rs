@@ -10,6 +10,8 @@ mod corpus;
 #[cfg(target_os = "linux")]
 mod exec;
 mod extract;
+#[cfg(target_os = "linux")]
+mod gpus;
 mod images;
 mod inspect;
 mod processes;
@@ -20,5 +22,6 @@ mod snapshots;
 mod strict;
 mod support;
 mod system;
+mod targets;
 mod test;
 mod translate;

@@ -10,7 +10,8 @@ use crate::ir::{Function, Phase, Structured, verify, verify_tree};
 use crate::passes::floats::Callee;
 use crate::passes::optimize::{into_ssa, narrow_to_words, promote_slots, tidy};
 use crate::passes::{
-    endless, floats, images, memory, products, regions, reports, rolling, warps, workarounds,
+    emulate, endless, floats, images, memory, products, regions, reports, rolling, warps,
+    workarounds,
 };
 
 /// Verifies what a pass left, and gives it back.
@@ -28,6 +29,8 @@ macro_rules! leaves {
 pub(crate) fn translate(k: &Kernel) -> Result<Translation, Diagnostic> {
     let (f, (callees, interface)) = build_ir(k)?;
     let callee = |Callee { routine, body, result }| {
+        let body = leaves!(k, Native, emulate::soften_floats(k, body));
+        let body = leaves!(k, Native, emulate::split_into_words(k, body));
         let body = leaves!(k, Native, workarounds::hide_zeros(k, body, Some(result)));
         let body = leaves!(k, Native, workarounds::hide_sign_masks(k, body));
         Callee { routine, body: build_tree(k, body), result }
@@ -56,7 +59,8 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
 
     let f = leaves!(k, Resolved, memory::resolve_generic(k, f));
     let f = leaves!(k, Resolved, memory::add_checks(k, f));
-    let f = leaves!(k, Resolved, memory::lock_wide_accesses(f));
+    let f = leaves!(k, Resolved, memory::lock_wide_accesses(k, f));
+    workarounds::refuse_lost_ordering(k, &f)?;
     let f = leaves!(k, Resolved, endless::keep_endless_loops(f));
     let (f, confined_writes) = memory::bind_globals(k, f);
     let f = leaves!(k, Bound, reports::expand_faults(k, f));
@@ -69,17 +73,21 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
     let f = leaves!(k, Synchronized, rolling::roll_loops(f));
     let hidden =
         memory::HiddenMemory { exchange_bytes: collectives.exchange_bytes, fragment_bytes };
-    let (f, layout) = memory::place_memory(k, hidden, &f)?;
+    let (f, mut layout) = memory::place_memory(k, hidden, &f)?;
     let f = leaves!(k, Placed, tidy(f), "place_memory");
 
+    let emulates_fma = floats::emulates_fma(k, &f);
     let f = leaves!(k, Placed, floats::check_in_runs(k, f));
     let (f, callees) = floats::expand_routines(k, &f);
     let f = leaves!(k, Native, f, "expand_routines");
+    let f = leaves!(k, Native, emulate::soften_floats(k, f));
+    let f = leaves!(k, Native, emulate::fold_threads(k, &mut layout, f));
 
     // No pass that could fold these away may follow them.
     let f = leaves!(k, Native, workarounds::hide_zeros(k, f, None));
     let f = leaves!(k, Native, workarounds::hide_sign_masks(k, f));
     let f = leaves!(k, Native, workarounds::spread_device_loads(k, f));
+    let f = leaves!(k, Native, emulate::split_into_words(k, f));
     let f = leaves!(k, Native, workarounds::avoid_joining_words(k, f));
     let f = leaves!(k, Native, workarounds::hide_loop_limits(k, f));
     let (f, detects_cut_loops) = workarounds::detect_cut_loops(k, f);
@@ -93,6 +101,7 @@ pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)
         collectives,
         layout,
         detects_cut_loops,
+        emulates_fma,
     };
     Ok((f, (callees, interface)))
 }

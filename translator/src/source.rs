@@ -49,6 +49,10 @@ impl SourceMap {
         self.files.last().map_or(0, |last| last.start + last.source.text.len() as u32 + 1)
     }
 
+    pub(crate) fn texts(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|file| &*file.source.text)
+    }
+
     /// Adds a source, and gives the position of its first byte.
     pub(crate) fn add(&mut self, source: Source) -> u32 {
         let start = self.end();

@@ -184,6 +184,7 @@ fn common(device: &Target, ceiling: &Target) -> Target {
         own.fused_fma &= other.fused_fma;
         own.keeps_denormals &= other.keeps_denormals;
         own.exact_div_sqrt &= other.exact_div_sqrt;
+        own.needs_no_controls |= other.needs_no_controls;
     };
     let mut both = device.clone();
     both.features = &device.features & &ceiling.features;
@@ -192,12 +193,16 @@ fn common(device: &Target, ceiling: &Target) -> Target {
         device.max_push_constant_bytes.min(ceiling.max_push_constant_bytes);
     both.max_shared_bytes = device.max_shared_bytes.min(ceiling.max_shared_bytes);
     both.max_storage_buffers = device.max_storage_buffers.min(ceiling.max_storage_buffers);
+    both.max_invocations = device.max_invocations.min(ceiling.max_invocations);
     both.subgroup_size = device.subgroup_size.filter(|&size| Some(size) == ceiling.subgroup_size);
     both.lockstep = device.lockstep && ceiling.lockstep;
     lower(&mut both.arithmetic.f32, ceiling.arithmetic.f32);
     lower(&mut both.arithmetic.f64, ceiling.arithmetic.f64);
     both.arithmetic.exact_f16_conversions &= ceiling.arithmetic.exact_f16_conversions;
     both.arithmetic.slow_f16_narrowing |= ceiling.arithmetic.slow_f16_narrowing;
+    both.arithmetic.accurate_approximations &= ceiling.arithmetic.accurate_approximations;
+    both.faults.loses_zero_products |= ceiling.faults.loses_zero_products;
+    both.faults.drops_ordering |= ceiling.faults.drops_ordering;
     both.faults.loop_cap = device.faults.loop_cap.into_iter().chain(ceiling.faults.loop_cap).min();
     both.faults.fence_is_barrier |= ceiling.faults.fence_is_barrier;
     both.faults.folds_float_zero |= ceiling.faults.folds_float_zero;

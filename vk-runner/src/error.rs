@@ -4,6 +4,10 @@ use ptx2spv_translator::{self as translator, Feature};
 
 use crate::Fault;
 
+const DEVICE_LOST: &str = "VK_ERROR_DEVICE_LOST";
+const WATCHDOG: &str = ": most often the system's watchdog has reset a GPU that one block kept busy for \
+                        seconds. Windows calls it TDR; use shorter blocks, or a GPU that drives no display";
+
 /// Why a call failed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -48,7 +52,7 @@ pub enum Error {
         limit: u64,
     },
     /// A Vulkan call failed.
-    #[error("{call} failed with {result}")]
+    #[error("{call} failed with {result}{}", if result == DEVICE_LOST { WATCHDOG } else { "" })]
     #[non_exhaustive]
     Driver {
         /// The function.
@@ -143,7 +147,7 @@ impl Error {
                 | "VK_ERROR_OUT_OF_DEVICE_MEMORY"
                 | "VK_ERROR_OUT_OF_POOL_MEMORY"
                 | "VK_ERROR_TOO_MANY_OBJECTS" => ErrorKind::OutOfMemory,
-                "VK_ERROR_DEVICE_LOST" => ErrorKind::DeviceLost,
+                DEVICE_LOST => ErrorKind::DeviceLost,
                 _ => ErrorKind::Driver,
             },
             Self::MissingTool(_) | Self::Validation(_) => ErrorKind::Validation,

@@ -9,12 +9,14 @@ use ptx2spv_translator::manifest::{Resource, SpecializationKind};
 use ptx2spv_translator::{Manifest, Shape};
 
 use crate::images::LaunchImages;
+use crate::launch::Pace;
 use crate::vulkan::{Gpu, Pipeline, Shader};
 use crate::{Device, Error, Module, cache};
 
 pub(crate) struct Kernel {
     /// It lacks the variables, which are the same for all kernels of a program, and may be large.
     pub(crate) manifest: Manifest,
+    pub(crate) pace: Pace,
     spirv: Vec<u32>,
     block: [u32; 3],
     dynamic_shared: u32,
@@ -36,7 +38,14 @@ impl Kernel {
         })?;
         let block = shape.block.expect("a launch fixes its block");
         let dynamic_shared = shape.dynamic_shared.expect("a launch fixes its shared memory");
-        Ok(Self { manifest, spirv, block, dynamic_shared, pipeline: OnceLock::new() })
+        Ok(Self {
+            manifest,
+            pace: Pace::default(),
+            spirv,
+            block,
+            dynamic_shared,
+            pipeline: OnceLock::new(),
+        })
     }
 
     /// The pipeline, for a launch with these images. It is compiled on the first call.
@@ -54,7 +63,10 @@ impl Kernel {
     }
 
     fn invocations(&self) -> u32 {
-        self.block.iter().product::<u32>().next_multiple_of(self.manifest.workgroup.multiple_of)
+        let (threads, workgroup) = (self.block.iter().product::<u32>(), &self.manifest.workgroup);
+        threads
+            .div_ceil(workgroup.threads_per_invocation.unwrap_or(1))
+            .next_multiple_of(workgroup.multiple_of)
     }
 
     fn shader(&self, images: &LaunchImages) -> Shader<'_> {

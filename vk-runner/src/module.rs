@@ -37,6 +37,12 @@ impl Program {
     }
 }
 
+impl From<Program> for Arc<translator::Module> {
+    fn from(program: Program) -> Self {
+        program.parsed
+    }
+}
+
 /// A program in a context. Its variables keep their values from one launch to the next. Clones share them.
 #[derive(Clone)]
 pub struct Module {

@@ -81,8 +81,8 @@ impl Settings {
 
 /// A target alone, or that of the first device in the output of `devices --json`.
 fn target(path: &str) -> Option<Target> {
-    if path == "portable" {
-        return Some(Target::default());
+    if let Some(target) = Target::named(path) {
+        return Some(target);
     }
     let json: serde_json::Value = serde_json::from_slice(&std::fs::read(path).ok()?).ok()?;
     let device = json.get(0).unwrap_or(&json);

@@ -15,7 +15,7 @@ from .._host import Pointer, is_tensor, storage_of
 from .._launch import Value
 from ..errors import ArgumentTypeError, ArgumentValueError
 
-_FLOATS = {"fp16": np.float16, "fp32": np.float32, "f32": np.float32, "fp64": np.float64}
+_FLOATS = {"fp16": "f2", "fp32": "f4", "f32": "f4", "fp64": "f8"}
 
 
 class Function:
@@ -105,10 +105,10 @@ def _pack(name: str, ty: str, value: Any) -> Value:
         return bfloat16(value)
     if ty in _FLOATS:
         with np.errstate(over="ignore"):
-            return bytes(_FLOATS[ty](value).tobytes())
+            return np.array(value, _FLOATS[ty]).tobytes()
     # Triton's own launcher casts as C does.
     size = max(int(ty[1:]) // 8, 1)
-    return (int(value) % (1 << 8 * size)).to_bytes(size, "little")
+    return (int(value) & (1 << 8 * size) - 1).to_bytes(size, "little")
 
 
 def _pointer(name: str, value: Any) -> Value:
@@ -120,7 +120,7 @@ def _pointer(name: str, value: Any) -> Value:
         # The strides are other arguments, so the kernel may reach all of the storage.
         start, end = storage[0], storage[0] + storage[1]
         if not start <= address <= end:
-            return address.to_bytes(8, "little")
+            return int(address).to_bytes(8, "little")
         return Pointer((address, end - address), storage, start, True, name)
     if isinstance(value, DeviceArray):
         return value._buffer

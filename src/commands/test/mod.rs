@@ -45,7 +45,7 @@ pub struct Arguments {
     /// Run only the Kth of N shares of the cases
     #[arg(long, value_name = "K/N", value_parser = parse_shard)]
     shard: Option<(usize, usize)>,
-    /// Cases to run at once [default: the number of cores]
+    /// Cases to run at once [default: the number of cores, or 1 on a GPU]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZero<usize>>,
     /// Be the process that runs this case
@@ -65,6 +65,11 @@ fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
     numbers
         .filter(|&(shard, shards)| (1..=shards).contains(&shard))
         .ok_or("write it like 2/8, counting from 1")
+}
+
+/// Runs one case in a process of its own, as `invocation` would.
+pub fn run_one(path: &Path, invocation: &Invocation) -> Result<(), Failure> {
+    worker::run_apart(path, invocation).result.map(drop)
 }
 
 /// How one case went.
@@ -87,9 +92,11 @@ pub fn execute(mut arguments: Arguments, invocation: &Invocation) -> Result<(), 
         find_cases(&arguments.paths)?.into_iter().skip(shard - 1).step_by(shards).collect();
     // What every case would trip on is said once. This also probes the device once for all.
     arguments.flags.translation.target()?;
-    check_device(&arguments.flags)?;
+    let is_gpu = check_device(&arguments.flags)?;
 
-    let jobs = arguments.jobs.or(std::thread::available_parallelism().ok()).map_or(1, NonZero::get);
+    // The reset of a GPU would fail the cases that run beside its cause.
+    let cores = std::thread::available_parallelism().ok().filter(|_| !is_gpu);
+    let jobs = arguments.jobs.or(cores).map_or(1, NonZero::get);
     let verdicts = run_all(&paths, jobs, invocation)?;
     if let Some(path) = &arguments.junit {
         files::write(path, junit::report(&verdicts))?;

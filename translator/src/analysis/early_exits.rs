@@ -147,7 +147,7 @@ fn memory_of(kernel: &Kernel, op: Op) -> Option<Memory> {
         return Some(Memory::Surfaces);
     }
     match op.access()?.space {
-        Space::Array(Area::Surface(_)) => Some(Memory::Surfaces),
+        Space::Bytes(Area::Surface(_)) => Some(Memory::Surfaces),
         Space::Bytes(_) if kernel.buffers_may_overlap() => Some(Memory::Space(Space::Global)),
         space @ (Space::Shared | Space::Bytes(_) | Space::Device) => Some(Memory::Space(space)),
         _ => None,

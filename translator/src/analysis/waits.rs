@@ -42,7 +42,7 @@ fn shared_with_others(op: Op) -> Option<Space> {
         return Some(Space::Global);
     }
     match memory_of(op.access()?.space) {
-        Space::Array(Area::Surface(_)) => Some(Space::Global),
+        Space::Bytes(Area::Surface(_)) => Some(Space::Global),
         space => Some(space).filter(|space| matches!(space, Space::Global | Space::Shared)),
     }
 }

@@ -5,6 +5,7 @@ use spirv::{FunctionControl, LoopControl, Op as Spv, SelectionControl, StorageCl
 
 use super::Emitter;
 use super::writer::{Id, Section, text};
+use crate::Feature;
 use crate::ir::{Block, Function, IdMap, Op, Ty, Value, Var};
 use crate::ir::{Node, Structured};
 
@@ -222,7 +223,16 @@ impl<'e, 'a> Body<'e, 'a> {
 
     /// The type for the bits of a value.
     pub(super) fn ty(&mut self, ty: Ty) -> Id {
-        if ty == Ty::Bool { self.e.w.bool() } else { self.e.w.uint(ty.bits()) }
+        match ty {
+            Ty::Bool => self.e.w.bool(),
+            Ty::B64 if self.has_pairs() => self.e.w.words(2),
+            _ => self.e.w.uint(ty.bits()),
+        }
+    }
+
+    /// Whether a `B64` is a vector of two words.
+    pub(super) fn has_pairs(&self) -> bool {
+        !self.e.kernel.target.has(Feature::ShaderInt64)
     }
 
     /// Appends an instruction that has a result.
@@ -277,6 +287,11 @@ impl<'e, 'a> Body<'e, 'a> {
                         ty,
                         &[],
                     ),
+                    Ty::B64 if self.has_pairs() => {
+                        let words =
+                            [bits as u32, (bits >> 32) as u32].map(|word| self.e.w.word(word));
+                        self.e.w.constant(Spv::ConstantComposite, ty, &words)
+                    }
                     Ty::B64 => {
                         self.e.w.constant(Spv::Constant, ty, &[bits as u32, (bits >> 32) as u32])
                     }

@@ -22,7 +22,7 @@ impl Body<'_, '_> {
         }
         self.e.w.enable(Capability::PhysicalStorageBufferAddresses, Feature::BufferDeviceAddress);
         let pointer = self.e.w.pointer(class, ty);
-        self.op(Op::ConvertUToPtr, pointer, &[address])
+        self.op(if self.has_pairs() { Op::Bitcast } else { Op::ConvertUToPtr }, pointer, &[address])
     }
 
     fn stored_ty(&mut self, access: Access) -> Id {
@@ -160,8 +160,9 @@ impl Body<'_, '_> {
             Order::Volatile => Semantics::VOLATILE,
             _ => Semantics::RELAXED,
         };
+        let faults = &self.e.kernel.target.faults;
         let uses_fences =
-            self.e.kernel.target.faults.fence_is_barrier && order.intersects(BOTH_WAYS);
+            (faults.fence_is_barrier || faults.drops_ordering) && order.intersects(BOTH_WAYS);
         if uses_fences && order != ACQUIRE {
             self.synchronize(access.scope, false);
         }
@@ -181,8 +182,9 @@ impl Body<'_, '_> {
         let semantics = self.semantics(BOTH_WAYS);
         // Lanes in lockstep need not wait, and Mesa 26 would make the whole workgroup do so.
         if waits && !(scope == Scope::Subgroup && self.e.kernel.target.lockstep) {
-            let scope = self.scope(scope);
-            return self.code.put(Op::ControlBarrier, &[&[scope, scope, semantics]]);
+            let reach = if self.e.barriers_reach_device { Scope::Device } else { scope };
+            let scopes = [self.scope(scope), self.scope(reach)];
+            return self.code.put(Op::ControlBarrier, &[&scopes, &[semantics]]);
         }
         let scope = self.scope(if self.e.kernel.target.faults.fence_is_barrier {
             Scope::Subgroup

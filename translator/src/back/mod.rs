@@ -2,6 +2,7 @@
 
 mod arrays;
 mod body;
+mod controls;
 mod images;
 mod inputs;
 mod memory;
@@ -20,7 +21,7 @@ use crate::error::{Diagnostic, Span};
 use crate::front::Kernel;
 use crate::front::lower::SourceLines;
 use crate::ir::numbers::Routine;
-use crate::ir::{LOCKS, Sites, Structured};
+use crate::ir::{self, LOCKS, Sites, Structured};
 use crate::manifest::status::{Site, WAITING_SITES};
 use crate::manifest::{self, Assumptions, Manifest, Status, Workgroup};
 use crate::passes::{
@@ -29,9 +30,10 @@ use crate::passes::{
     memory::{Confinement, Layout},
     reports::Prints,
     warps::Collectives,
+    workarounds::first_device_ordering,
 };
 
-use crate::{Feature, MathMode, Options, Problem, Shape};
+use crate::{Feature, Options, Problem, Shape};
 
 const ENTRY_POINT: &str = "main";
 
@@ -43,6 +45,10 @@ pub struct Translation {
     pub spirv: Vec<u32>,
     /// How to load it.
     pub manifest: Manifest,
+    /// Whether `fma` takes a routine of many instructions, as the target's is not known to be fused.
+    pub emulates_fma: bool,
+    /// Whether warp instructions go through shared memory, as the subgroups or the block are unknown.
+    pub emulates_warps: bool,
 }
 
 impl Translation {
@@ -63,6 +69,7 @@ pub(crate) struct Interface {
     pub(crate) collectives: Collectives,
     pub(crate) layout: Layout,
     pub(crate) detects_cut_loops: bool,
+    pub(crate) emulates_fma: bool,
 }
 
 /// What the functions of a module share.
@@ -79,6 +86,9 @@ struct Emitter<'a> {
     /// The `OpString` of each PTX file, with debug information.
     files: FxHashMap<&'a str, Id>,
     functions: Section,
+    /// A store, a barrier and then another thread's release are a *chain*. Where the device does not follow
+    /// one, the barrier itself must make the store available to other blocks.
+    barriers_reach_device: bool,
 }
 
 pub(crate) fn emit(
@@ -94,7 +104,14 @@ pub(crate) fn emit(
     w.name(main, &kernel.syntax.name.text);
     let functions =
         std::iter::once(&tree.function).chain(callees.iter().map(|callee| &callee.body.function));
+    let chains = Feature::VulkanMemoryModelAvailabilityVisibilityChains;
+    let has_chains = first_device_ordering(&tree.function).is_some()
+        && tree.function.placed().any(|(_, inst)| matches!(inst.op, ir::Op::Barrier(_)));
+    if has_chains && kernel.target.has(chains) {
+        w.need(chains);
+    }
     let mut emitter = Emitter {
+        barriers_reach_device: has_chains && !kernel.target.has(chains),
         kernel,
         interface,
         sites: &tree.function.sites,
@@ -121,9 +138,10 @@ impl Emitter<'_> {
         self.bindings.decorate_aliases(&mut self.w);
         let mut modes = Section::default();
         let invocations =
-            self.kernel.threads().map(|threads| threads / self.interface.collectives.packed);
+            self.kernel.threads().map(|threads| threads.div_ceil(self.threads_per_invocation()));
         self.inputs.declare_workgroup_size(invocations, &mut self.w, main, &mut modes);
         self.declare_float_controls(main, &mut modes);
+        self.declare_reconvergence(main, &mut modes);
         if let Some((&feature, &position)) =
             self.w.features.iter().find(|(feature, _)| !self.kernel.target.has(**feature))
         {
@@ -144,42 +162,22 @@ impl Emitter<'_> {
             &[&[ExecutionModel::GLCompute as u32, main], &text(ENTRY_POINT), &self.w.variables],
         );
         head.0.extend(modes.0);
-        Ok(Translation { spirv: self.w.finish(&head, &self.functions), manifest: self.manifest() })
+        let Interface { collectives, emulates_fma, .. } = self.interface;
+        Ok(Translation {
+            spirv: self.w.finish(&head, &self.functions),
+            emulates_fma: *emulates_fma,
+            emulates_warps: collectives.avoids_subgroups(),
+            manifest: self.manifest(),
+        })
     }
 
-    fn declare_float_controls(&mut self, main: Id, modes: &mut Section) {
-        use Feature::*;
-        let is_exact = self.kernel.options.math == MathMode::Exact;
-        let controls = [
-            (
-                ExecutionMode::SignedZeroInfNanPreserve,
-                Capability::SignedZeroInfNanPreserve,
-                is_exact,
-                [ShaderSignedZeroInfNanPreserveFloat32, ShaderSignedZeroInfNanPreserveFloat64],
-            ),
-            (
-                ExecutionMode::RoundingModeRTE,
-                Capability::RoundingModeRTE,
-                is_exact,
-                [ShaderRoundingModeRTEFloat32, ShaderRoundingModeRTEFloat64],
-            ),
-            (
-                ExecutionMode::DenormPreserve,
-                Capability::DenormPreserve,
-                false,
-                [ShaderDenormPreserveFloat32, ShaderDenormPreserveFloat64],
-            ),
-        ];
-        for (mode, capability, is_needed, features) in controls {
-            for (bits, feature) in [32, 64].into_iter().zip(features) {
-                if self.w.has_float(bits) && (is_needed || self.kernel.target.has(feature)) {
-                    self.w.enable(capability, feature);
-                    modes.put(Op::ExecutionMode, &[&[main, mode as u32, bits]]);
-                }
-            }
-        }
+    fn threads_per_invocation(&self) -> u32 {
+        self.interface.collectives.packed * self.kernel.folded_threads()
+    }
+
+    fn declare_reconvergence(&mut self, main: Id, modes: &mut Section) {
         if self.interface.collectives.relies_on_reconvergence && !self.kernel.target.lockstep {
-            self.w.need(ShaderSubgroupUniformControlFlow);
+            self.w.need(Feature::ShaderSubgroupUniformControlFlow);
             self.w.extensions.insert("SPV_KHR_subgroup_uniform_control_flow");
             modes.put(
                 Op::ExecutionMode,
@@ -235,7 +233,7 @@ impl Emitter<'_> {
     }
 
     fn manifest(self) -> Manifest {
-        let (kernel, status) = (self.kernel, self.status());
+        let (kernel, status, threads) = (self.kernel, self.status(), self.threads_per_invocation());
         let Interface { images, collectives, layout, .. } = self.interface;
         let shape = Shape {
             block: kernel.block,
@@ -243,7 +241,7 @@ impl Emitter<'_> {
             images: kernel.shape.images.clone().or(images.assumed.clone()),
             ..kernel.shape.clone()
         };
-        let mut variables = kernel.module.variables().clone();
+        let mut variables = kernel.module.variables_in_use().clone();
         if let Some(heap) = kernel.malloc_variable() {
             variables.size = heap.offset + heap.size;
             variables.items.push(heap);
@@ -256,6 +254,7 @@ impl Emitter<'_> {
             options: Options { memory: kernel.memory_mode(), ..kernel.options.clone() },
             features: self.w.features.into_keys().collect(),
             assumptions: Assumptions {
+                target: kernel.target.name.clone(),
                 shape,
                 subgroup_size: collectives.subgroup_size,
                 lockstep: collectives.relies_on_reconvergence && kernel.target.lockstep,
@@ -267,7 +266,7 @@ impl Emitter<'_> {
                 multiple_of: collectives.subgroup_size.unwrap_or(1),
                 required_block: kernel.required_block(),
                 max_threads: kernel.declared_max_threads(),
-                threads_per_invocation: Some(collectives.packed).filter(|&threads| threads > 1),
+                threads_per_invocation: Some(threads).filter(|&threads| threads > 1),
             },
             specialization: self.inputs.specialization(),
             bindings: self.bindings.list,
@@ -281,6 +280,7 @@ impl Emitter<'_> {
             memory: layout.memory.clone(),
             status,
             variables,
+            variables_file: None,
         }
     }
 }

@@ -75,6 +75,11 @@ impl Body<'_, '_> {
             PopCount => Core(Op::BitCount),
             FindMsb => Extended(Glsl::FindUMsb),
             BitReverse => Core(Op::BitReverse),
+            Low | High if self.has_pairs() => {
+                operands.push((op == High).into());
+                Core(Op::CompositeExtract)
+            }
+            Pack if self.has_pairs() => Core(Op::CompositeConstruct),
             Low => Core(Op::UConvert),
             SignExtend => Core(Op::SConvert),
             MulHighU | MulHighS | High => {
@@ -115,6 +120,11 @@ impl Body<'_, '_> {
         let code = match op {
             Add => Core(Op::FAdd),
             Sub => Core(Op::FSub),
+            // Such a driver makes it `fma(x, y, +0)`.
+            Mul if self.e.kernel.target.faults.loses_zero_products && inst.ty == Ty::B32 => {
+                operands.push(self.e.w.constant(Op::Constant, ty, &[1 << 31]));
+                Extended(Glsl::Fma)
+            }
             Mul => Core(Op::FMul),
             Div => Core(Op::FDiv),
             Fma => self.fused_multiply_add(inst.ty),
@@ -140,6 +150,23 @@ impl Body<'_, '_> {
             FromUnsigned(_) => Core(Op::ConvertUToF),
             ToSigned(_) => Core(Op::ConvertFToS),
             ToUnsigned(_) => Core(Op::ConvertFToU),
+            // The packing instructions ignore float controls.
+            FromHalf if self.e.kernel.target.controls_f16() => {
+                let half = self.e.w.float(16);
+                let pair = self.e.w.vector(half, 2);
+                let both = self.op(Op::Bitcast, pair, &operands);
+                operands[0] = self.op(Op::CompositeExtract, half, &[both, 0]);
+                Core(Op::FConvert)
+            }
+            ToHalf if self.e.kernel.target.controls_f16() => {
+                let half = self.e.w.float(16);
+                let (pair, zero) =
+                    (self.e.w.vector(half, 2), self.e.w.constant(Op::Constant, half, &[0]));
+                let narrowed = self.op(Op::FConvert, half, &operands);
+                self.e.w.decorate(narrowed, Decoration::NoContraction, &[]);
+                let both = self.op(Op::CompositeConstruct, pair, &[narrowed, zero]);
+                return self.op(Op::Bitcast, ty, &[both]).into();
+            }
             FromHalf => {
                 let pair = self.e.w.vector(ty, 2);
                 let both = self.apply(Extended(Glsl::UnpackHalf2x16), pair, &operands);

@@ -32,7 +32,7 @@ impl Body<'_, '_> {
         self.e.w.extensions.insert("SPV_KHR_shader_clock");
         let (scope, pair) = (self.e.w.word(Scope::Device as u32), self.e.w.words(2));
         let words = self.op(Op::ReadClockKHR, pair, &[scope]);
-        self.typed(Op::Bitcast, Ty::B64, &[words])
+        if self.has_pairs() { words } else { self.typed(Op::Bitcast, Ty::B64, &[words]) }
     }
 }
 

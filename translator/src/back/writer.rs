@@ -115,8 +115,10 @@ impl Writer {
 
     pub(super) fn float(&mut self, bits: u32) -> Id {
         self.shared_or(Op::TypeFloat, &[bits], |writer| {
-            if bits == 64 {
-                writer.enable(Capability::Float64, Feature::ShaderFloat64);
+            match bits {
+                16 => writer.enable(Capability::Float16, Feature::ShaderFloat16),
+                64 => writer.enable(Capability::Float64, Feature::ShaderFloat64),
+                _ => {}
             }
             writer.new_ty(Op::TypeFloat, &[bits])
         })

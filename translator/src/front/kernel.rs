@@ -117,6 +117,11 @@ impl<'a> Kernel<'a> {
         self.block.map(|block| block.iter().product())
     }
 
+    /// The threads that each invocation must run for the block to fit in a workgroup.
+    pub(crate) fn folded_threads(&self) -> u32 {
+        self.threads().map_or(1, |threads| threads.div_ceil(self.target.max_invocations.max(1)))
+    }
+
     pub(crate) fn max_threads(&self) -> u32 {
         self.threads().or(self.declared_max_threads()).unwrap_or(MAX_THREADS).clamp(1, MAX_THREADS)
     }

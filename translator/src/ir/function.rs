@@ -214,6 +214,15 @@ impl Function {
         }
     }
 
+    /// The same blocks and edges, with no instructions.
+    pub(crate) fn edges_alone(&self) -> Function {
+        let mut graph = Function::default();
+        for (_, block) in self.blocks.iter() {
+            graph.blocks.push(BlockData { end: block.end.clone(), ..BlockData::default() });
+        }
+        graph
+    }
+
     pub(crate) fn add_param(&mut self, block: Block, ty: Ty) -> Value {
         let param = self.create(Op::Param, ty, &[], 0);
         self.blocks[block].params.push(param);

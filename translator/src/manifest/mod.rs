@@ -14,6 +14,8 @@ use crate::{Arithmetic, DriverFaults, Feature, Options, Shape};
 
 /// The version of the JSON form that this release writes.
 pub const VERSION: u32 = 1;
+/// The version that keeps a loader of the first from taking the variables for zeros.
+pub const VERSION_WITH_VARIABLES_FILE: u32 = 2;
 
 /// The interface of one translated kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,12 +55,19 @@ pub struct Manifest {
     pub status: Status,
     /// The `.global` and `.const` variables of the kernel's module.
     pub variables: Variables,
+    /// The file beside this one that has [`variables`](Self::variables) with their initial bytes. A manifest
+    /// that names one has the version [`VERSION_WITH_VARIABLES_FILE`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub variables_file: Option<String>,
 }
 
 /// What a module takes for granted about the device and the launch.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Assumptions {
+    /// The [named target](crate::Target::named) that it was translated for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
     /// The launch.
     pub shape: Shape,
     /// The pipeline must have full subgroups of this size.
@@ -111,8 +120,8 @@ pub struct Workgroup {
     pub required_block: Option<[u32; 3]>,
     /// The product of the kernel's `.maxntid`.
     pub max_threads: Option<u32>,
-    /// If warps are [packed](crate::Packing), each invocation runs this many threads. The module then
-    /// fixes the workgroup's size.
+    /// If warps are [packed](crate::Packing), or the block is larger than a workgroup can be, each invocation
+    /// runs this many threads. The module then fixes the workgroup's size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threads_per_invocation: Option<u32>,
 }

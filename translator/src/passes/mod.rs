@@ -1,6 +1,7 @@
 //! The passes. Each takes a function, and gives one that is nearer to Vulkan, with what it learnt
 //! on the way. `pipeline.rs` has their order.
 
+pub(crate) mod emulate;
 pub(crate) mod endless;
 pub(crate) mod floats;
 pub(crate) mod images;

@@ -156,7 +156,7 @@ fn a_wide_access_is_locked_if_it_can_meet_a_wide_write() {
         "wide",
         Fixture::exported(),
         Phase::Resolved,
-        |_, f| memory::lock_wide_accesses(f),
+        memory::lock_wide_accesses,
         "b0:
             pair = Load.Shared.8x2.Relaxed 16
             first: B64 = Part.0 pair

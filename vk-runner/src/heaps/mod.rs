@@ -67,7 +67,8 @@ pub(crate) struct Heaps {
 
 /// The most bytes of a heap that one descriptor reaches.
 fn binding_range(gpu: &Gpu) -> u64 {
-    let range = u64::from(gpu.limits().max_storage_buffer_range);
+    // SPIR-V takes the index of a byte to be signed.
+    let range = u64::from(gpu.limits().max_storage_buffer_range).min(1 << 31);
     range.min(gpu.physical.max_allocation_bytes) / PAGE * PAGE
 }
 

@@ -20,7 +20,8 @@ pub enum Reading {
 }
 
 impl Reading {
-    fn of(self, mut texels: Texels) -> Texels {
+    /// `texels`, when they are read in this way.
+    pub fn of(self, mut texels: Texels) -> Texels {
         // As in CUDA, floats are read as they are.
         let is_float = matches!(texels.ty, ChannelType::F16 | ChannelType::F32);
         texels.normalized = self == Reading::Normalized && !is_float;

@@ -53,6 +53,11 @@ impl ImageLayout {
         Ok(self.resolve()?.1.bytes(self.levels))
     }
 
+    /// How its texels are arranged and typed.
+    pub fn texels(&self) -> Result<Texels, Error> {
+        Ok(self.resolve()?.0)
+    }
+
     fn geometry(&self) -> Result<(Geometry, ImageViewType), &'static str> {
         Ok(match (&self.size[..], self.is_cube, self.layers.is_some()) {
             ([_], false, false) => (Geometry::D1, ImageViewType::TYPE_1D),

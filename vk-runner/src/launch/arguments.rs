@@ -96,6 +96,12 @@ impl Program {
         let parameters = self.parsed().parameters(&launch.kernel)?;
         Ok(Packed::new(Space::Foreign(self), &parameters, launch)?.bytes)
     }
+
+    /// The dynamic shared memory of such a launch: its own, and that of its `__local` arguments.
+    pub fn dynamic_shared(&self, launch: &Launch) -> Result<u32, Error> {
+        let parameters = self.parsed().parameters(&launch.kernel)?;
+        Ok(Packed::new(Space::Foreign(self), &parameters, launch)?.dynamic_shared)
+    }
 }
 
 /// The arguments as the kernel reads them.

@@ -7,18 +7,18 @@ use ptx2spv_translator::Manifest;
 use ptx2spv_translator::manifest::status::SiteKind;
 use ptx2spv_translator::manifest::{Hidden, Resource};
 
-use super::grid::{self, Piece};
+use super::grid::{self, Piece, Pieces};
 use super::{Plan, Prepared, Printed};
 use crate::batch::Temporary;
 use crate::images::SavedImages;
 use crate::kernel::Kernel;
 use crate::status::StatusBuffer;
 use crate::vulkan::{Descriptor, DescriptorSet};
-use crate::{Batch, Error};
+use crate::{Batch, Error, cache};
 
 /// Scratch memory for one dispatch, unless a single block needs more.
 const SCRATCH_BYTES: u64 = 128 << 20;
-/// Desktop drivers reset a GPU that one submission keeps busy for about two seconds.
+/// A longer dispatch would save nothing, and would put off the look at faults and at the clock.
 const MAX_DISPATCH_BLOCKS: u64 = 1 << 22;
 
 /// Turns without an end after which the open pieces are taken to wait for later ones.
@@ -125,12 +125,15 @@ impl Prepared {
         deadline: Option<Instant>,
         mut time: Option<&mut Duration>,
     ) -> Result<(), Error> {
-        let mut pieces = grid::pieces(self.launch.grid, inputs.extent);
+        let mut pieces = Pieces::new(self.launch.grid, inputs.extent);
+        let (kernel, numbers) = (&inputs.plan.kernel, self.numbers());
         let (mut open, mut free_sets) = (Vec::new(), Vec::new());
         let (mut width, mut idle_turns) = (1usize, 0);
         let mut last_asked = Instant::now();
         loop {
-            for piece in pieces.by_ref().take(width - open.len()) {
+            let allowed = self.paced_blocks(kernel);
+            let take = || pieces.take(allowed.unwrap_or(u64::MAX));
+            for piece in std::iter::from_fn(take).take(width - open.len()) {
                 let set = free_sets.pop().map_or_else(|| self.bind(batch, inputs), Ok)?;
                 open.push((piece, set, false));
             }
@@ -149,6 +152,7 @@ impl Prepared {
                     last_asked = Instant::now();
                 }
                 let constants = self.push_constants(inputs, piece, resume)?;
+                let start = Instant::now();
                 batch.submit(|commands| match &mut time {
                     Some(time) => {
                         **time +=
@@ -160,6 +164,13 @@ impl Prepared {
                         commands.flush(deadline)
                     }
                 })?;
+                if let Some(allowed) = allowed {
+                    kernel.pace.learn(
+                        numbers,
+                        [grid::blocks(piece.extent), allowed],
+                        start.elapsed(),
+                    );
+                }
                 if inputs.status.has_failed() {
                     return Ok(());
                 } else if inputs.status.take_unfinished() {
@@ -173,6 +184,21 @@ impl Prepared {
                 (width, idle_turns) = (width.saturating_mul(2), 0);
             }
         }
+    }
+
+    /// The most blocks for the next dispatch, on a device that has a watchdog.
+    pub(super) fn paced_blocks(&self, kernel: &Kernel) -> Option<u64> {
+        let has_watchdog = !self.module.context.gpu().physical.is_cpu();
+        has_watchdog.then(|| kernel.pace.blocks(self.numbers(), self.launch.threads()))
+    }
+
+    /// Stands for what may decide a block's time: the grid, and the arguments that are no pointers.
+    fn numbers(&self) -> u128 {
+        let mut bytes = self.arguments.bytes.clone();
+        for at in self.valid_pointers() {
+            bytes[at as usize..][..self.module.pointers.bytes].fill(0);
+        }
+        cache::digest((self.launch.grid, bytes))
     }
 
     fn bind(&self, batch: &mut Batch, inputs: &mut Inputs) -> Result<Arc<DescriptorSet>, Error> {

@@ -18,15 +18,38 @@ pub(super) fn largest_extent(grid: [u32; 3], limits: [u32; 3], max_blocks: u64) 
     })
 }
 
-/// Pieces of up to `extent` that cover the grid.
-pub(super) fn pieces(grid: [u32; 3], extent: [u32; 3]) -> impl Iterator<Item = Piece> {
-    let starts = move |axis: usize| (0..grid[axis]).step_by(extent[axis] as usize);
-    let bases =
-        starts(2).flat_map(move |z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])));
-    bases.map(move |base| Piece {
-        base,
-        extent: [0, 1, 2].map(|axis| extent[axis].min(grid[axis] - base[axis])),
-    })
+pub(super) fn blocks(extent: [u32; 3]) -> u64 {
+    extent.iter().fold(1, |blocks, &side| blocks.saturating_mul(side.into()))
+}
+
+/// Hands out a grid piece by piece, in the order of its blocks.
+pub(super) struct Pieces {
+    grid: [u32; 3],
+    limits: [u32; 3],
+    next: [u32; 3],
+}
+
+impl Pieces {
+    pub(super) fn new(grid: [u32; 3], limits: [u32; 3]) -> Self {
+        Self { grid, limits, next: [0; 3] }
+    }
+
+    pub(super) fn take(&mut self, max_blocks: u64) -> Option<Piece> {
+        let base = Some(self.next).filter(|base| base[2] < self.grid[2])?;
+        // A piece that starts inside a row or a slice ends with it.
+        let rest = [0, 1, 2].map(|axis| match base[..axis].iter().all(|&start| start == 0) {
+            true => self.grid[axis] - base[axis],
+            false => 1,
+        });
+        let extent = largest_extent(rest, self.limits, max_blocks);
+        let last = [0, 1, 2].map(|axis| base[axis] + extent[axis] - 1);
+        self.next = match last {
+            [x, y, z] if x + 1 < self.grid[0] => [x + 1, y, z],
+            [_, y, z] if y + 1 < self.grid[1] => [0, y + 1, z],
+            [.., z] => [0, 0, z + 1],
+        };
+        Some(Piece { base, extent })
+    }
 }
 
 #[cfg(test)]
@@ -36,13 +59,19 @@ mod tests {
     #[test]
     fn pieces_cover_each_block_once_and_in_order() {
         let grid = [5, 4, 3];
-        for (limits, max_blocks) in
-            [([9; 3], 100), ([2; 3], 100), ([9, 3, 9], 100), ([9; 3], 11), ([9; 3], 1)]
-        {
-            let mut numbers = Vec::new();
-            for Piece { base: [x, y, z], extent } in
-                pieces(grid, largest_extent(grid, limits, max_blocks))
-            {
+        for (limits, sizes) in [
+            ([9; 3], [100; 2]),
+            ([2; 3], [100; 2]),
+            ([9, 3, 9], [100; 2]),
+            ([9; 3], [11; 2]),
+            ([9; 3], [1; 2]),
+            ([9; 3], [3, 40]),
+        ] {
+            let (mut numbers, mut pieces) = (Vec::new(), Pieces::new(grid, limits));
+            for max_blocks in sizes.into_iter().cycle() {
+                let Some(Piece { base: [x, y, z], extent }) = pieces.take(max_blocks) else {
+                    break;
+                };
                 assert!((0..3).all(|axis| extent[axis] <= limits[axis]));
                 assert!(u64::from(extent.iter().product::<u32>()) <= max_blocks);
                 let rows =

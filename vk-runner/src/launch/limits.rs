@@ -30,7 +30,7 @@ impl Launch {
             .collect()
     }
 
-    fn threads(&self) -> u64 {
+    pub(super) fn threads(&self) -> u64 {
         self.block.iter().fold(1, |threads, &side| threads.saturating_mul(side.into()))
     }
 

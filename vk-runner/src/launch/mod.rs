@@ -6,6 +6,7 @@ mod bindings;
 mod dispatch;
 mod grid;
 mod limits;
+mod pace;
 mod plan;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use ptx2spv_translator::{Manifest, MemoryMode, Packing};
 
 pub use self::arguments::Argument;
 use self::arguments::{Packed, Space};
+pub(crate) use self::pace::Pace;
 use self::plan::Plan;
 use crate::function::Function;
 use crate::heaps::Pin;
@@ -264,7 +266,8 @@ impl Prepared {
             || manifest.status.detects_cut_loops
             || manifest.assumptions.shape.resumable
             || self.launch.timeout.is_some()
-            || self.dispatch_extent(manifest)? != self.launch.grid)
+            || self.dispatch_extent(manifest)? != self.launch.grid
+            || self.paced_blocks(kernel).is_some_and(|most| grid::blocks(self.launch.grid) > most))
     }
 }
 

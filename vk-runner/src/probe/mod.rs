@@ -8,12 +8,16 @@ mod subgroups;
 
 use ash::vk;
 use bytemuck::Pod;
-use ptx2spv_translator::{FloatBehaviour, Options, Problem, Target};
+use ptx2spv_translator::{Feature, FloatBehaviour, Options, Problem, Target};
 
 use crate::{Context, Device, Error, Launch, Module, images};
 
 /// Threads in a probe's block: the most that every device allows.
 const BLOCK: usize = 128;
+
+/// The makers that state the accuracy of their GPUs' approximations.
+const AMD: u32 = 0x1002;
+const NVIDIA: u32 = 0x10de;
 
 pub(crate) fn measure(device: &Device) -> Result<Target, Error> {
     let gpu = &device.0.gpu;
@@ -22,10 +26,14 @@ pub(crate) fn measure(device: &Device) -> Result<Target, Error> {
     target.max_push_constant_bytes = gpu.limits().max_push_constants_size;
     target.max_shared_bytes = gpu.limits().max_compute_shared_memory_size;
     target.max_storage_buffers = gpu.limits().max_per_stage_descriptor_storage_buffers;
+    let limits = gpu.limits();
+    target.max_invocations =
+        limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]);
+    target.faults.drops_ordering = gpu.physical.driver_id == vk::DriverId::MOLTENVK;
     target.filtered_types = images::filtered_types(gpu);
     target.subgroup_size = subgroups::true_size(device)?;
     // A crash cannot be probed for. Mesa 26's lavapipe has both, the second when it is set to 512 bits.
-    let is_cpu = gpu.physical.properties.device_type == vk::PhysicalDeviceType::CPU;
+    let is_cpu = gpu.physical.is_cpu();
     target.faults.loads_for_no_lane = is_cpu;
     target.faults.crashes_joining_words = is_cpu && target.subgroup_size > Some(8);
 
@@ -36,20 +44,34 @@ pub(crate) fn measure(device: &Device) -> Result<Target, Error> {
     context.reserve([1 << 20]);
     let probes = context.load_ptx(include_str!("probes.ptx"))?;
     target.faults.loop_cap = loop_cap(&probes)?;
-    target.faults.fence_is_barrier = fence_is_barrier(&probes)?;
+    target.faults.fence_is_barrier = !target.faults.drops_ordering && fence_is_barrier(&probes)?;
     target.faults.loses_loop_results = loses_loop_results(&probes)?;
     target.faults.miscounts_trips = miscounts_trips(&probes)?;
 
-    // A sample cannot prove division exact. Where it passes on a CPU, the CPU's instructions ran.
-
-    let mut adopt = |found: Option<floats::Findings>| {
-        let mut found = found.unwrap_or_default();
-        target.faults.folds_float_zero |= found.folds_zero;
-        found.behaviour.exact_div_sqrt &= is_cpu;
-        found.behaviour
-    };
-    target.arithmetic.f32 = adopt(if_supported(floats::single(&probes))?);
-    target.arithmetic.f64 = adopt(if_supported(floats::double(&probes))?);
+    use Feature::*;
+    let widths = [
+        (true, [ShaderRoundingModeRTEFloat32, ShaderSignedZeroInfNanPreserveFloat32]),
+        (
+            target.has(ShaderFloat64) && target.has(ShaderInt64),
+            [ShaderRoundingModeRTEFloat64, ShaderSignedZeroInfNanPreserveFloat64],
+        ),
+    ];
+    let mut found = [FloatBehaviour::default(); 2];
+    for (((exists, controls), probe), behaviour) in
+        widths.into_iter().zip([floats::single, floats::double]).zip(&mut found)
+    {
+        let findings =
+            if exists { if_supported(probe(&probes))? } else { None }.unwrap_or_default();
+        target.faults.folds_float_zero |= findings.folds_zero;
+        target.faults.loses_zero_products |= findings.loses_zero_products;
+        *behaviour = findings.behaviour;
+        // A sample cannot prove division exact. Where it passes on a CPU, the CPU's instructions ran.
+        behaviour.exact_div_sqrt &= is_cpu;
+        behaviour.needs_no_controls &= !controls.into_iter().all(|control| target.has(control));
+    }
+    [target.arithmetic.f32, target.arithmetic.f64] = found;
+    target.arithmetic.accurate_approximations =
+        !is_cpu && [AMD, NVIDIA].contains(&gpu.physical.properties.vendor_id);
     target.arithmetic.exact_f16_conversions =
         if_supported(floats::exact_half_conversions(&probes))?.unwrap_or(false);
     target.arithmetic.slow_f16_narrowing = is_cpu;
@@ -69,6 +91,7 @@ fn if_supported<T>(finding: Result<T, Error>) -> Result<Option<T>, Error> {
 fn flawless(mut target: Target) -> Target {
     let mut exact = FloatBehaviour::default();
     (exact.fused_fma, exact.keeps_denormals, exact.exact_div_sqrt) = (true, true, true);
+    exact.needs_no_controls = true;
     (target.arithmetic.f32, target.arithmetic.f64) = (exact, exact);
     target.arithmetic.exact_f16_conversions = true;
     target

@@ -57,7 +57,7 @@ impl Commands {
     pub(crate) fn usable(&self) -> Result<(), Error> {
         if self.gpu.is_abandoned() {
             return Err(Error::NoDevice(
-                "it is still busy with a kernel that was given up on".into(),
+                "it was lost, or is still busy with a kernel that was given up on".into(),
             ));
         }
         Ok(())
@@ -125,7 +125,11 @@ impl Commands {
         let submit = [vk::SubmitInfo::default().command_buffers(&buffers)];
         let queue = locked(&self.gpu.queue);
         // SAFETY: the queue is locked, and `kept` holds all that the commands use.
-        unsafe { raw.queue_submit(*queue, &submit, fence) }.map_err(failed("vkQueueSubmit"))?;
+        let submitted = unsafe { raw.queue_submit(*queue, &submit, fence) };
+        if submitted == Err(vk::Result::ERROR_DEVICE_LOST) {
+            self.gpu.abandon();
+        }
+        submitted.map_err(failed("vkQueueSubmit"))?;
         drop(queue);
         self.wait(deadline)?;
         self.gpu.physical.instance.take_findings()

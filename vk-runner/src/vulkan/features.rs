@@ -52,18 +52,20 @@ pub(super) struct Features {
     uniform_flow: vk::PhysicalDeviceShaderSubgroupUniformControlFlowFeaturesKHR<'static>,
     layout: vk::PhysicalDeviceWorkgroupMemoryExplicitLayoutFeaturesKHR<'static>,
     fma: FmaFeatures,
+    portability: vk::PhysicalDevicePortabilitySubsetFeaturesKHR<'static>,
 }
 
 impl Features {
     /// Links the structures that a device with these extensions knows. Call it only once.
     pub(super) fn chain(&mut self, extensions: &[&CStr]) -> vk::PhysicalDeviceFeatures2<'_> {
-        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 6] = [
+        let optional: [(_, &mut dyn vk::ExtendsPhysicalDeviceFeatures2); 7] = [
             (ext::subgroup_size_control::NAME, &mut self.size_control),
             (ext::shader_atomic_float::NAME, &mut self.atomic_float),
             (khr::shader_clock::NAME, &mut self.clock),
             (khr::shader_subgroup_uniform_control_flow::NAME, &mut self.uniform_flow),
             (khr::workgroup_memory_explicit_layout::NAME, &mut self.layout),
             (SHADER_FMA, &mut self.fma),
+            (khr::portability_subset::NAME, &mut self.portability),
         ];
         let head = vk::PhysicalDeviceFeatures2::default().features(self.core);
         let head = head.push_next(&mut self.v11).push_next(&mut self.v12);
@@ -74,8 +76,18 @@ impl Features {
     /// The flags to enable wherever they are offered, each with the translator's name for it.
     fn flags(&mut self) -> Vec<(Option<Feature>, &mut vk::Bool32)> {
         use Feature::*;
-        let Self { core, v11, v12, size_control, atomic_float, clock, uniform_flow, layout, fma } =
-            self;
+        let Self {
+            core,
+            v11,
+            v12,
+            size_control,
+            atomic_float,
+            clock,
+            uniform_flow,
+            layout,
+            fma,
+            portability,
+        } = self;
         vec![
             (None, &mut core.robust_buffer_access),
             (None, &mut core.shader_storage_image_extended_formats),
@@ -83,6 +95,12 @@ impl Features {
             (None, &mut v12.shader_subgroup_extended_types),
             (None, &mut size_control.subgroup_size_control),
             (None, &mut size_control.compute_full_subgroups),
+            (None, &mut portability.image_view_format_reinterpretation),
+            (None, &mut portability.image_view_format_swizzle),
+            (
+                Some(VulkanMemoryModelAvailabilityVisibilityChains),
+                &mut v12.vulkan_memory_model_availability_visibility_chains,
+            ),
             (Some(ShaderInt8), &mut v12.shader_int8),
             (Some(ShaderInt16), &mut core.shader_int16),
             (Some(ShaderInt64), &mut core.shader_int64),
@@ -159,6 +177,12 @@ impl Features {
             (ShaderDenormPreserveFloat64, floats.shader_denorm_preserve_float64),
         ];
         let flags = self.flags().into_iter().filter_map(|(name, flag)| Some((name?, *flag)));
-        flags.chain(controls).filter(|&(_, flag)| flag != 0).map(|(name, _)| name).collect()
+        let mut named: BTreeSet<_> =
+            flags.chain(controls).filter(|&(_, flag)| flag != 0).map(|(name, _)| name).collect();
+        // `--math fast` keeps the denormals of the other widths, and leaves those of f32 open.
+        if floats.denorm_behavior_independence == vk::ShaderFloatControlsIndependence::NONE {
+            named.remove(&ShaderDenormPreserveFloat16);
+        }
+        named
     }
 }

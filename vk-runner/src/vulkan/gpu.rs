@@ -11,6 +11,11 @@ use ptx2spv_translator::Feature;
 use super::{Physical, failed};
 use crate::Error;
 
+const NEEDS_A_FEATURE: vk::MemoryPropertyFlags = vk::MemoryPropertyFlags::from_raw(
+    vk::MemoryPropertyFlags::PROTECTED.as_raw()
+        | vk::MemoryPropertyFlags::DEVICE_COHERENT_AMD.as_raw(),
+);
+
 /// A logical device with one queue, and every feature of use enabled.
 pub(crate) struct Gpu {
     pub(crate) raw: ash::Device,
@@ -82,14 +87,14 @@ impl Gpu {
         Ok(Owned { gpu: self.clone(), handle: made.map_err(failed(call))? })
     }
 
-    /// Allocates memory of a type that is `required`, and `preferred` too if there is one. Also gives
+    /// Allocates memory of a type that is `required`, and `preferred` too if one of those has room. Also gives
     /// all the properties of that type.
     pub(super) fn allocate(
         self: &Arc<Self>,
         needs: vk::MemoryRequirements,
         required: vk::MemoryPropertyFlags,
         preferred: vk::MemoryPropertyFlags,
-        mut import: Option<vk::ImportMemoryHostPointerInfoEXT>,
+        import: Option<vk::ImportMemoryHostPointerInfoEXT>,
     ) -> Result<(Owned<vk::DeviceMemory>, vk::MemoryPropertyFlags), Error> {
         Error::within(
             "memory",
@@ -97,29 +102,47 @@ impl Gpu {
             "maxMemoryAllocationSize",
             self.physical.max_allocation_bytes,
         )?;
-        let find = |flags| {
-            let mut types = (0..).zip(self.physical.memory.memory_types_as_slice());
-            types.find(|(number, ty)| {
-                needs.memory_type_bits >> number & 1 != 0 && ty.property_flags.contains(flags)
-            })
-        };
-        let (number, ty) = find(required | preferred)
-            .or_else(|| find(required))
-            .ok_or_else(|| Error::NoDevice(format!("it has no memory that is {required:?}")))?;
+        let memory = &self.physical.memory;
+        let mut types: Vec<_> = (0..).zip(memory.memory_types_as_slice()).collect();
+        types.retain(|(number, ty)| {
+            needs.memory_type_bits >> number & 1 != 0
+                && ty.property_flags.contains(required)
+                && !ty.property_flags.intersects(NEEDS_A_FEATURE)
+        });
+        types.sort_by_key(|(_, ty)| !ty.property_flags.contains(preferred));
+        let mut failure = Error::NoDevice(format!("it has no memory that is {required:?}"));
+        for (number, ty) in types {
+            let made = match needs.size <= memory.memory_heaps[ty.heap_index as usize].size {
+                true => self.allocate_of_type(needs.size, number, import),
+                false => Err(vk::Result::ERROR_OUT_OF_DEVICE_MEMORY),
+            };
+            match self.own("vkAllocateMemory", made) {
+                Ok(memory) => return Ok((memory, ty.property_flags)),
+                Err(error) => failure = error,
+            }
+        }
+        Err(failure)
+    }
+
+    fn allocate_of_type(
+        &self,
+        size: u64,
+        number: u32,
+        mut import: Option<vk::ImportMemoryHostPointerInfoEXT>,
+    ) -> VkResult<vk::DeviceMemory> {
         let mut flags = vk::MemoryAllocateFlagsInfo::default();
         if self.has(Feature::BufferDeviceAddress) {
             flags.flags = vk::MemoryAllocateFlags::DEVICE_ADDRESS;
         }
         let mut info = vk::MemoryAllocateInfo::default()
-            .allocation_size(needs.size)
+            .allocation_size(size)
             .memory_type_index(number)
             .push_next(&mut flags);
         if let Some(import) = &mut import {
             info = info.push_next(import);
         }
         // SAFETY: the type exists, the size is within the device's limit, and imported pages are mapped.
-        let made = unsafe { self.raw.allocate_memory(&info, None) };
-        Ok((self.own("vkAllocateMemory", made)?, ty.property_flags))
+        unsafe { self.raw.allocate_memory(&info, None) }
     }
 
     /// Gives up on work that does not end. Vulkan cannot stop it, so nothing that it may use is

@@ -23,10 +23,7 @@ pub(crate) struct Instance {
 
 impl Instance {
     pub(crate) fn new(validate: bool) -> Result<Arc<Self>, Error> {
-        // SAFETY: the system's Vulkan loader is trusted, and stays loaded as long as the instance.
-        let entry = unsafe { ash::Entry::load() }.map_err(|error| {
-            Error::NoDevice(format!("the Vulkan loader (Debian: libvulkan1) is missing: {error}"))
-        })?;
+        let entry = load()?;
         // SAFETY: the call has no preconditions.
         let offered = unsafe { entry.enumerate_instance_extension_properties(None) }
             .map_err(failed("vkEnumerateInstanceExtensionProperties"))?;
@@ -95,8 +92,36 @@ impl Instance {
     }
 }
 
+/// Where a system keeps the loader that its own search does not find, and what installs it and a driver.
+fn sources(system: &str) -> (&'static [&'static str], [&'static str; 2]) {
+    match system {
+        "macos" => (
+            &["/usr/local/lib/libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib"],
+            ["Homebrew: vulkan-loader", "MoltenVK 1.3 or later"],
+        ),
+        "windows" => (&[], ["it comes with the GPU's driver", "it comes from the GPU's maker"]),
+        _ => (&[], ["Debian: libvulkan1", "Debian: mesa-vulkan-drivers"]),
+    }
+}
+
+fn load() -> Result<ash::Entry, Error> {
+    let (paths, [package, _]) = sources(std::env::consts::OS);
+    // SAFETY: the system's Vulkan loader is trusted, and stays loaded as long as the instance.
+    unsafe {
+        ash::Entry::load().or_else(|error| {
+            let found = paths.iter().find_map(|path| ash::Entry::load_from(path).ok());
+            found.ok_or_else(|| {
+                Error::NoDevice(format!("the Vulkan loader ({package}) is missing: {error}"))
+            })
+        })
+    }
+}
+
 pub(super) fn no_driver() -> Error {
-    Error::NoDevice("no Vulkan driver is installed (Debian: mesa-vulkan-drivers)".into())
+    Error::NoDevice(format!(
+        "no Vulkan driver is installed ({})",
+        sources(std::env::consts::OS).1[1]
+    ))
 }
 
 unsafe extern "system" fn keep_finding(

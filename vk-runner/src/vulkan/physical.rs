@@ -21,6 +21,7 @@ pub(crate) struct Physical {
     pub(crate) features: BTreeSet<Feature>,
     /// The driver's name and version.
     pub(crate) driver: String,
+    pub(crate) driver_id: vk::DriverId,
     pub(crate) max_allocation_bytes: u64,
     /// Memory that is imported from the host starts and ends at a multiple of this.
     pub(crate) import_alignment: u64,
@@ -34,7 +35,7 @@ pub(crate) struct Physical {
 /// The full subgroups that pipelines can ask for.
 #[derive(Clone, Copy)]
 pub(crate) struct Subgroups {
-    /// The size that is nearest to a warp's.
+    /// Of the sizes that can be had, the nearest to a warp's.
     pub(crate) size: u32,
     /// Whether the device has other sizes, so that a pipeline must name this one.
     pub(super) one_of_several: bool,
@@ -77,6 +78,7 @@ impl Physical {
             memory,
             features: BTreeSet::new(),
             driver: String::new(),
+            driver_id: vk::DriverId::default(),
             max_allocation_bytes: 0,
             import_alignment: 4096,
             uuid: [0; 16],
@@ -114,7 +116,7 @@ impl Physical {
         self.max_allocation_bytes = v11.max_memory_allocation_size;
         self.import_alignment =
             self.import_alignment.max(imports.min_imported_host_pointer_alignment);
-        self.uuid = v11.device_uuid;
+        (self.uuid, self.driver_id) = (v11.device_uuid, driver.driver_id);
         let words = [driver.driver_name_as_c_str(), driver.driver_info_as_c_str()];
         self.driver = words.map(|text| text.unwrap_or_default().to_string_lossy()).join(" ");
         self.subgroups = Subgroups::offered(&offered.size_control, &sizes, &v11);
@@ -131,6 +133,10 @@ impl Physical {
 
     pub(crate) fn name(&self) -> String {
         self.properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into_owned()
+    }
+
+    pub(crate) fn is_cpu(&self) -> bool {
+        self.properties.device_type == vk::PhysicalDeviceType::CPU
     }
 
     /// Bytes in the largest of its own memories.
@@ -171,9 +177,10 @@ impl Subgroups {
         let can_choose = control.subgroup_size_control != 0
             && sizes.required_subgroup_size_stages.contains(vk::ShaderStageFlags::COMPUTE);
         let usable = control.compute_full_subgroups != 0
-            && v11.subgroup_supported_operations.contains(operations)
-            && (can_choose || !one_of_several);
-        let size = WARP.max(sizes.min_subgroup_size).min(sizes.max_subgroup_size);
-        usable.then_some(Self { size, one_of_several })
+            && v11.subgroup_supported_operations.contains(operations);
+        // A pipeline that neither names a size nor lets it vary gets the default.
+        let nearest = WARP.max(sizes.min_subgroup_size).min(sizes.max_subgroup_size);
+        let size = if can_choose { nearest } else { v11.subgroup_size };
+        usable.then_some(Self { size, one_of_several: one_of_several && can_choose })
     }
 }

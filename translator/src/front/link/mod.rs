@@ -6,6 +6,8 @@ mod program;
 mod types;
 mod variables;
 
+use std::sync::OnceLock;
+
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::program::{ItemId, Program};
@@ -30,6 +32,7 @@ pub(crate) struct Linked {
     pub(crate) globals: Globals,
     /// Whether a unit declares `malloc` or its like, and does not define it.
     pub(crate) names_allocator: bool,
+    variables_in_use: OnceLock<Variables>,
     kernels: Vec<ItemId>,
     kernels_by_name: FxHashMap<Text, ItemId>,
 }
@@ -77,10 +80,14 @@ impl Linked {
             }
         }
         let names_allocator = program.items().any(|(id, item)| {
-matches!(item, Item::Function(function) if function.body.is_none() && ALLOCATOR.contains(&&*function.name.text) && program.prevails(id))
-});
+            let Item::Function(function) = item else { return false };
+            function.body.is_none()
+                && ALLOCATOR.contains(&&*function.name.text)
+                && program.prevails(id)
+        });
         Ok(Self {
             names_allocator,
+            variables_in_use: OnceLock::new(),
             name: first_name.unwrap_or_default(),
             address_bits,
             sources: map,
@@ -102,6 +109,21 @@ matches!(item, Item::Function(function) if function.body.is_none() && ALLOCATOR.
     }
 
     /// The layout of the `.global` and `.const` variables.
+    /// The variables, less the large ones whose names stand nowhere but in their definitions. Those are left
+    /// out whole, so that a loader which asks for one fails, and does not get zeros.
+    pub(crate) fn variables_in_use(&self) -> &Variables {
+        const LARGE: usize = 4 << 10;
+        self.variables_in_use.get_or_init(|| {
+            let mut variables = self.variables().clone();
+            variables.items.retain(|variable| {
+                let mut mentions =
+                    self.sources.texts().flat_map(|text| text.matches(&variable.name));
+                variable.initial.len() < LARGE || mentions.nth(1).is_some()
+            });
+            variables
+        })
+    }
+
     pub(crate) fn variables(&self) -> &Variables {
         &self.globals.layout
     }

@@ -1,7 +1,7 @@
 //! The `.approx` instructions, inside the ISA's bounds.
 //!
 //! Vulkan's own `Exp2`, `Log2`, `Sin` and `Cos` may be far outside them, so these are minimax
-//! polynomials after a reduction of the argument.
+//! polynomials after a reduction of the argument, unless the target says that the device is accurate.
 
 use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LOG2_E};
 
@@ -60,12 +60,46 @@ impl Approximation {
             Self::Cos if device.fast => b.native(Native::Cos, operands),
             Self::InverseSqrt if device.fast => b.native(Native::InverseSqrt, operands),
             Self::Quotient if device.fast => b.native(Native::Div, operands),
+            Self::Exp2 | Self::Log2 | Self::InverseSqrt
+                if device.arithmetic.accurate_approximations && format == F32 =>
+            {
+                self.by_device(b, flushed, x)
+            }
             Self::Exp2 => exp2(b, device, x),
             Self::Log2 => log2(b, x),
             Self::Sin | Self::Cos => sine(b, x, self == Self::Cos),
             Self::InverseSqrt => inverse_sqrt(b, device, format, x),
             Self::Quotient => quotient(b, device, x, operands[1]),
         }
+    }
+
+    /// The device's own `Exp2`, `Log2` or `InverseSqrt`, which is accurate but may flush denormals.
+    fn by_device<B: Build>(self, b: &mut B, flushed: bool, x: B::Value) -> B::Value {
+        let scale = denormal::scale(F32);
+        if self == Self::Exp2 {
+            let plain = b.native(Native::Exp2, &[x]);
+            if flushed {
+                return plain;
+            }
+            let (is_small, raised) = (b.flt(x, -126.0), b.fadd(x, f64::from(scale)));
+            return b.branch(
+                is_small,
+                |b| {
+                    let power = b.native(Native::Exp2, &[raised]);
+                    [denormal::shrink(b, F32, power)]
+                },
+                |_| [plain],
+            )[0];
+        }
+        let (tiny, x) =
+            if flushed { (b.boolean(false), x) } else { denormal::enlarge_if_tiny(b, F32, x) };
+        if self == Self::InverseSqrt {
+            let result = b.native(Native::InverseSqrt, &[x]);
+            return denormal::scale_if(b, tiny, result, scale / 2);
+        }
+        let logarithm = b.native(Native::Log2, &[x]);
+        let lowered = b.fsub(logarithm, f64::from(scale));
+        b.select(tiny, lowered, logarithm)
     }
 }
 

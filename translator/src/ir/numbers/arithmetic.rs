@@ -6,7 +6,7 @@
 use super::convert::{self, Conversion};
 use super::device::{Floats, or_rarely};
 use super::pair::{Pair, Unit};
-use super::{Device, Format, Rounding, denormal, scaled, underflow};
+use super::{Device, Format, Rounding, denormal, scaled, soft, underflow};
 use crate::ir::{Build, Native};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -81,6 +81,9 @@ impl Calculation {
         match self.rounding {
             _ if self.format.bits() == 16 => self.on_halves(b, operands),
             Rounding::Down if matches!(self.op, Add | Sub | Fma) => self.mirrored(b, operands),
+            _ if self.format == Format::F64 && !self.device.has_f64 => {
+                soft::arithmetic(b, self.op, operands, self.rounding)
+            }
             Rounding::Nearest if is_exact && behaviour.keeps_denormals && self.flushes_itself() => {
                 underflow::flush_native(b, self.op.native(), operands)
             }
@@ -88,6 +91,9 @@ impl Calculation {
                 b.native(self.op.native(), operands)
             }
             Rounding::Nearest if is_exact => self.minding_denormals(b, operands),
+            Rounding::Nearest if self.op == Sqrt && behaviour.fused_fma => {
+                self.root(b, operands[0])
+            }
             Rounding::Nearest if self.op != Fma => self.refined(b, operands),
             _ => self.in_general(b, operands),
         }
@@ -177,6 +183,23 @@ impl Calculation {
         })
     }
 
+    /// A root from the device's estimate. With a fused residual, only a small operand needs scaling.
+    fn root<B: Build>(self, b: &mut B, x: B::Value) -> B::Value {
+        let (format, scale) = (self.format, denormal::scale(self.format));
+        let is_small = b.lt_u(x, format.power_of_two(scale - format.bias()));
+        let enlarged = match self.device.on(format).keeps_denormals || self.flushed {
+            true => b.fmul(x, 2f64.powi(scale)),
+            false => denormal::enlarge(b, format, x),
+        };
+        let operand = b.select(is_small, enlarged, x);
+        let root = self.unit().root(b, operand).head;
+        let root = denormal::scale_if(b, is_small, root, -scale / 2);
+        let (above_zero, is_negative) = (b.sub(x, 1), b.gt_u(x, format.sign_bit()));
+        let is_regular = b.lt_u(above_zero, format.infinity() - 1);
+        let special = format.nan_if(b, is_negative, x);
+        b.select(is_regular, root, special)
+    }
+
     /// A quotient or root from the device's estimate. Moderate operands need no scaling.
     fn refined<B: Build>(self, b: &mut B, operands: &[B::Value]) -> B::Value {
         let (format, x) = (self.format, operands[0]);
@@ -198,7 +221,9 @@ impl Calculation {
     fn in_general<B: Build>(self, b: &mut B, operands: &[B::Value]) -> B::Value {
         let f64_serves = match self.op {
             Arithmetic::Div | Arithmetic::Sqrt => {
-                self.rounding == Rounding::Nearest && self.device.on(Format::F64).exact_div_sqrt
+                let wide = self.device.on(Format::F64);
+                let can_refine = self.op == Arithmetic::Div && wide.fused_fma;
+                self.rounding == Rounding::Nearest && (wide.exact_div_sqrt || can_refine)
             }
             _ => true,
         };
@@ -221,6 +246,9 @@ impl Calculation {
         };
         let result = match terms {
             Some([x, y]) => Pair::sum(b, x, y).to_odd(b, Format::F64),
+            None if self.op == Arithmetic::Div && !self.device.on(Format::F64).exact_div_sqrt => {
+                close_quotient(b, wide[0], wide[1])
+            }
             None => b.native(self.op.native(), &wide),
         };
         let narrowing =
@@ -232,6 +260,20 @@ impl Calculation {
             narrowed
         }
     }
+}
+
+/// The quotient of two f32s, in f64, from an estimate with the precision of f32. It is exact if f64 can hold
+/// it, and else within an ulp, which is far nearer than any such quotient comes to a tie in f32.
+fn close_quotient<B: Build>(b: &mut B, x: B::Value, y: B::Value) -> B::Value {
+    let (one, minus_y, inverse) = (b.real(x, 1.0), b.fmul(y, -1.0), b.reciprocal(y));
+    let (plain, shortfall) = (b.fmul(x, inverse), b.fma(minus_y, inverse, one));
+    let closer = b.fma(shortfall, inverse, inverse);
+    let residual = b.fma(minus_y, plain, x);
+    let quotient = b.fma(residual, closer, plain);
+    // Zeros, infinities and NaN leave a residual that is zero or NaN.
+    let size = b.native(Native::Abs, &[residual]);
+    let is_inexact = b.fgt(size, 0.0);
+    b.select(is_inexact, quotient, plain)
 }
 
 /// `x * y + z` to nearest in f32, where `x` and `y` came from f16 or a narrower format. Their product

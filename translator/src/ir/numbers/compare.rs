@@ -35,7 +35,8 @@ impl Relation {
 }
 
 fn compares_natively(device: &Device, format: Format) -> bool {
-    format.bits() >= 32 && (device.fast || device.on(format).keeps_denormals)
+    (format == Format::F32 || (format == Format::F64 && device.has_f64))
+        && (device.fast || device.on(format).keeps_denormals)
 }
 
 pub(super) fn holds<B: Build>(

@@ -33,7 +33,7 @@ impl Conversion {
         let is_plain = self.rounding == Rounding::Nearest && !self.finite;
         match (self.from, self.to) {
             (from, to) if from == to => x,
-            (F64, F32) if is_plain => narrow_to_f32(b, device, x),
+            (F64, F32) if is_plain && device.has_f64 => narrow_to_f32(b, device, x),
             (F64, _) => self.narrow_by_bits(b, x, random),
             (F32, F64) => to_f64(b, device, x),
             (F32, Format::F16) if is_plain => narrow_to_f16(b, device, x),
@@ -45,7 +45,7 @@ impl Conversion {
         }
     }
 
-    fn narrow_by_bits<B: Build>(
+    pub(super) fn narrow_by_bits<B: Build>(
         self,
         b: &mut B,
         x: B::Value,
@@ -81,12 +81,10 @@ impl Conversion {
     }
 }
 
-fn has_native_halves(device: &Device) -> bool {
-    device.fast || device.arithmetic.exact_f16_conversions
-}
-
+/// Not even `--math fast` may use an inexact one: AMD's rounds toward zero, and SwiftShader's overflows into
+/// the next half.
 pub(super) fn narrows_natively(device: &Device) -> bool {
-    has_native_halves(device) && !device.arithmetic.slow_f16_narrowing
+    device.arithmetic.exact_f16_conversions && !device.arithmetic.slow_f16_narrowing
 }
 
 /// The f32 equal to a number in a format that is no wider.
@@ -94,7 +92,9 @@ pub(super) fn to_f32<B: Build>(b: &mut B, device: &Device, from: Format, x: B::V
     let spare_bits = u64::from(F32.mantissa_bits() - from.mantissa_bits());
     match from {
         F32 | Format::Tf32 | Format::Bf16 => return b.shl(x, spare_bits),
-        Format::F16 if has_native_halves(device) => return b.native(Native::FromHalf, &[x]),
+        Format::F16 if device.arithmetic.exact_f16_conversions => {
+            return b.native(Native::FromHalf, &[x]);
+        }
         Format::E5m2 => {
             let half = b.shl(x, 8);
             return to_f32(b, device, Format::F16, half);
@@ -116,7 +116,7 @@ pub(super) fn to_f32<B: Build>(b: &mut B, device: &Device, from: Format, x: B::V
 /// The f64 equal to an f32.
 pub(super) fn to_f64<B: Build>(b: &mut B, device: &Device, x: B::Value) -> B::Value {
     let plain = b.native(Native::Widen, &[x]);
-    if device.fast || device.on(F32).keeps_denormals {
+    if device.fast || !device.has_f64 || device.on(F32).keeps_denormals {
         return plain;
     }
     // For a denormal, `plain` has the sign, and either no other bit or all of them.

@@ -2,16 +2,20 @@
 
 use super::Format;
 use crate::ir::{Build, IsValue, Native, Ty};
-use crate::{Arithmetic, Feature, FloatBehaviour, MathMode, Target};
+use crate::{Arithmetic, FloatBehaviour, MathMode, Target};
 
-const IEEE: FloatBehaviour =
-    FloatBehaviour { fused_fma: true, keeps_denormals: true, exact_div_sqrt: true };
+pub(super) const IEEE: FloatBehaviour = FloatBehaviour {
+    fused_fma: true,
+    keeps_denormals: true,
+    exact_div_sqrt: true,
+    needs_no_controls: false,
+};
 
 /// What routines may rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Device {
     pub(super) arithmetic: Arithmetic,
-    /// Routines on narrower formats may compute in f64.
+    /// Routines on narrower formats may compute in f64. Otherwise its operations are `soft`.
     pub(super) has_f64: bool,
     /// The user prefers the device's own operations to exact results.
     pub(super) fast: bool,
@@ -25,17 +29,18 @@ impl Device {
             f64: IEEE,
             exact_f16_conversions: true,
             slow_f16_narrowing: false,
+            accurate_approximations: false,
         },
         has_f64: true,
         fast: false,
     };
 
     pub(crate) fn new(target: &Target, math: MathMode) -> Self {
-        Self {
-            arithmetic: target.arithmetic,
-            has_f64: target.has(Feature::ShaderFloat64),
-            fast: math == MathMode::Fast,
+        let (mut arithmetic, has_f64) = (target.arithmetic, target.has_f64());
+        if !has_f64 {
+            arithmetic.f64 = IEEE;
         }
+        Self { arithmetic, has_f64, fast: math == MathMode::Fast }
     }
 
     /// The behaviour of the operations that compute on `format`: f32's for a narrower one.
@@ -89,6 +94,10 @@ pub(super) trait Floats: Build + Sized {
     fn fgt(&mut self, x: Self::Value, y: impl Real<Self::Value>) -> Self::Value {
         let y = y.value(self, self.ty(x));
         self.flt(y, x)
+    }
+
+    fn fma(&mut self, x: Self::Value, y: Self::Value, z: Self::Value) -> Self::Value {
+        self.native(Native::Fma, &[x, y, z])
     }
 
     /// The device's own `1 / x`.

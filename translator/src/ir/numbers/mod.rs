@@ -20,6 +20,7 @@ mod pair;
 mod round;
 pub(crate) mod runs;
 mod scaled;
+pub(crate) mod soft;
 #[cfg(test)]
 mod tests;
 mod underflow;

@@ -143,7 +143,7 @@ pub(super) fn from_integer<B: Build>(
 }
 
 /// How many bits `x` needs, as a `B32`.
-fn bit_length<B: Build>(b: &mut B, x: B::Value) -> B::Value {
+pub(super) fn bit_length<B: Build>(b: &mut B, x: B::Value) -> B::Value {
     if b.ty(x) == Ty::B32 {
         let top = b.find_msb(x);
         return b.add(top, 1);

@@ -9,8 +9,9 @@ use smallvec::smallvec;
 
 pub(crate) use self::nans::{canonicalize_nans, with_canonical_nan};
 pub(crate) use self::runs::check_in_runs;
+use crate::MathMode;
 use crate::front::Kernel;
-use crate::ir::numbers::{Device, Routine};
+use crate::ir::numbers::{Arithmetic, Device, Format, Routine};
 use crate::ir::*;
 use crate::passes::optimize::tidy;
 
@@ -21,6 +22,22 @@ pub(crate) struct Callee<Body = Function> {
     pub(crate) routine: Routine,
     pub(crate) body: Body,
     pub(crate) result: Var,
+}
+
+pub(crate) fn emulates_fma(kernel: &Kernel, function: &Function) -> bool {
+    let floats = kernel.target.arithmetic;
+    let is_emulated = |op| match op {
+        Op::Number(routine) => {
+            [(Format::F32, floats.f32), (Format::F64, floats.f64)].iter().any(|(format, native)| {
+                !native.fused_fma
+                    && Routine { flush: false, ..routine }
+                        == Routine::arithmetic(Arithmetic::Fma, *format)
+            })
+        }
+        _ => false,
+    };
+    kernel.options.math == MathMode::Exact
+        && function.placed().any(|(_, inst)| is_emulated(inst.op))
 }
 
 pub(crate) fn expand_routines(kernel: &Kernel, function: &Function) -> (Function, Vec<Callee>) {

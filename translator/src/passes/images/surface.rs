@@ -136,18 +136,17 @@ impl Surface {
             let start = b.mul(index, pitch);
             offset = b.add(offset, start);
         }
-        let index = b.shr_u(offset, u64::from(request.bytes.ilog2()));
-        let (space, bytes) = (Space::Array(Area::Surface(buffer)), request.bytes as u8);
+        let (space, bytes) = (Space::Bytes(Area::Surface(buffer)), request.bytes as u8);
         let words = Access::of(space, bytes.min(4)).times(bytes.div_ceil(4));
         let op = match request.effect {
-            Effect::Read => return b.load(words, index),
+            Effect::Read => return b.load(words, offset),
             Effect::Write => Op::Store(words),
             Effect::Reduce(combine) => {
                 let relaxed = Access::of(space, bytes).ordered(Order::Relaxed, Scope::Device);
                 Op::Atomic(relaxed, AtomicOp::Combine(combine))
             }
         };
-        b.memory(op, index, &request.data);
+        b.memory(op, offset, &request.data);
         Values::new()
     }
 

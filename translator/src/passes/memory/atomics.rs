@@ -122,7 +122,13 @@ fn adds_natively(
 }
 
 /// The value that an atomic leaves in memory.
-fn apply(kernel: &Kernel, b: &mut Builder, op: AtomicOp, old: Value, operands: &[Value]) -> Value {
+pub(super) fn apply(
+    kernel: &Kernel,
+    b: &mut Builder,
+    op: AtomicOp,
+    old: Value,
+    operands: &[Value],
+) -> Value {
     let operand = operands[0];
     match op {
         AtomicOp::Combine(combine) => b.scalar(combine.scalar(), &[old, operand]),

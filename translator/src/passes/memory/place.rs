@@ -317,6 +317,10 @@ fn scratch_slice(b: &mut Builder, slice_bytes: u32) -> Value {
     b.mul(index, u64::from(slice_bytes))
 }
 
+fn widest_element(kernel: &Kernel) -> u8 {
+    if kernel.target.has(Feature::ShaderInt64) { 8 } else { 4 }
+}
+
 impl Elements {
     fn for_buffer(kernel: &Kernel) -> Self {
         let has = |feature| kernel.target.has(feature);
@@ -327,7 +331,7 @@ impl Elements {
         } else {
             2
         };
-        Elements::Any { narrowest }
+        Elements::Any { narrowest, widest: widest_element(kernel) }
     }
 
     /// The elements that suit these operations, if workgroup memory can serve them.
@@ -335,7 +339,9 @@ impl Elements {
         let has = |feature| kernel.target.has(feature);
         let accesses = || ops.iter().filter_map(|op| op.access());
         let is_atomic = |access: Access| access.order != Order::Weak;
-        let has_wide_atomics = accesses().any(|access| is_atomic(access) && access.bytes == 8);
+        // Without any 64-bit atomics, such accesses are under a lock by now.
+        let has_wide_atomics = has(Feature::ShaderBufferInt64Atomics)
+            && accesses().any(|access| is_atomic(access) && access.bytes == 8);
         if has_wide_atomics && !has(Feature::ShaderSharedInt64Atomics) {
             return None;
         }
@@ -344,8 +350,9 @@ impl Elements {
         let has_narrow_atomics =
             ops.iter().any(|op| matches!(op, Op::Atomic(access, _) if access.bytes < 4));
         let is_storable = |bytes| {
-            bytes >= 4
-                || (!has_narrow_atomics
+            (4..=widest_element(kernel)).contains(&bytes)
+                || (bytes < 4
+                    && !has_narrow_atomics
                     && has(if bytes == 1 { Feature::ShaderInt8 } else { Feature::ShaderInt16 }))
         };
         let can_view = may_view && has(Feature::WorkgroupMemoryExplicitLayout);
@@ -358,7 +365,10 @@ impl Elements {
             Some(_) if can_view => {
                 let has_narrow = has(Feature::WorkgroupMemoryExplicitLayout8BitAccess)
                     && has(Feature::WorkgroupMemoryExplicitLayout16BitAccess);
-                Some(Elements::Any { narrowest: if has_narrow { 1 } else { 4 } })
+                Some(Elements::Any {
+                    narrowest: if has_narrow { 1 } else { 4 },
+                    widest: widest_element(kernel),
+                })
             }
             _ if has_wide_atomics => None,
             _ => {

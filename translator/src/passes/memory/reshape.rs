@@ -7,8 +7,8 @@ use crate::ir::*;
 /// What an array can be accessed as.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Elements {
-    /// Anything with elements of this many bytes or more, through views.
-    Any { narrowest: u8 },
+    /// Anything with elements of this many bytes, through views.
+    Any { narrowest: u8, widest: u8 },
     /// Elements of these bytes and this count. One of several words also gives each word alone.
     Fixed(u8, u8),
 }
@@ -24,7 +24,7 @@ impl Elements {
     fn serve(self, access: Access) -> bool {
         let shape = (access.bytes, access.count);
         match self {
-            Elements::Any { narrowest } => access.bytes >= narrowest,
+            Elements::Any { narrowest, widest } => (narrowest..=widest).contains(&access.bytes),
             Elements::Fixed(bytes, count) => shape == (bytes, count) || shape == (4, 1),
         }
     }
@@ -70,7 +70,9 @@ pub(super) fn access_array(
         }
     }
     let total = access.size() as u8 / 4;
-    let count = if elements == Elements::Fixed(4, total) { total } else { 1 };
+    let as_vector = Access { bytes: 4, count: total, ..access };
+    let is_served = total <= 4 && access.order == Order::Weak && elements.serve(as_vector);
+    let count = if is_served { total } else { 1 };
     let mut loaded = Values::new();
     for first in (0..total).step_by(count.into()) {
         let address = b.add(address, 4 * u64::from(first));

@@ -1,4 +1,4 @@
-//! Keeps ordered accesses of 16 bytes whole.
+//! Keeps ordered accesses of 16 bytes whole, and those of 8 on a device without 64-bit atomics.
 //!
 //! An NVIDIA GPU makes such an access in one piece, and scans rely on that to pass a status with its
 //! value. Vulkan has no atomic so wide, so the two halves are moved under a lock that the address picks:
@@ -9,18 +9,21 @@
 //!
 //! Where the kernel has no such write to a space, its reads of that space can meet none, and need no lock.
 
-use smallvec::smallvec;
-
+use super::atomics::apply;
+use crate::Feature;
+use crate::front::Kernel;
 use crate::ir::*;
 
-fn is_wide(op: Op) -> bool {
-    op.access().is_some_and(|access| {
-        access.count > 1 && (access.order != Order::Weak || matches!(op, Op::Atomic(..)))
-    })
-}
-
 /// Needs each access to have its space.
-pub(crate) fn lock_wide_accesses(function: Function) -> Function {
+pub(crate) fn lock_wide_accesses(kernel: &Kernel, function: Function) -> Function {
+    let has_atomics = kernel.target.has(Feature::ShaderInt64)
+        && kernel.target.has(Feature::ShaderBufferInt64Atomics);
+    let is_wide = |op: Op| {
+        op.access().is_some_and(|access| {
+            (access.count > 1 || (access.bytes == 8 && !has_atomics))
+                && (access.order != Order::Weak || matches!(op, Op::Atomic(..)))
+        })
+    };
     let wide = || function.accesses().filter(|(inst, _)| is_wide(inst.op));
     if wide().next().is_none() {
         return function;
@@ -34,19 +37,21 @@ pub(crate) fn lock_wide_accesses(function: Function) -> Function {
         let op = Some(function[old].op).filter(|&op| is_wide(op))?;
         let whole = op.access()?;
         if !locked.contains(&whole.space) {
-            return Some(in_halves(b, op, Access { count: 1, ..whole }, args));
+            return Some(in_halves(kernel, b, op, Access { count: 1, ..whole }, args));
         }
         // The lock gives the order.
         let half = Access { count: 1, order: Order::Relaxed, ..whole };
         let low = b.resize(args[0], Ty::B32);
         let key = b.shr_u(low, 4);
-        let results: &[Ty] = if matches!(op, Op::Store(_)) { &[] } else { &[Ty::B64; 2] };
-        Some(b.locked(key, results, |b| in_halves(b, op, half, args)))
+        let count = if matches!(op, Op::Store(_)) { 0 } else { whole.count.into() };
+        Some(b.locked(key, &[Ty::B64; 2][..count], |b| in_halves(kernel, b, op, half, args)))
     })
 }
 
-fn in_halves(b: &mut Builder, op: Op, half: Access, args: &[Value]) -> Values {
-    let addresses = [args[0], b.add(args[0], 8)];
+/// An access of 8 bytes has only one half.
+fn in_halves(kernel: &Kernel, b: &mut Builder, op: Op, half: Access, args: &[Value]) -> Values {
+    let count = op.access().map_or(0, |whole| u64::from(whole.count));
+    let addresses: Values = (0..count).map(|index| b.add(args[0], 8 * index)).collect();
     let store = |b: &mut Builder, halves: &[Value]| {
         addresses.iter().zip(halves).for_each(|(&address, &value)| b.store(half, address, &[value]))
     };
@@ -54,9 +59,13 @@ fn in_halves(b: &mut Builder, op: Op, half: Access, args: &[Value]) -> Values {
         store(b, &args[1..]);
         return Values::new();
     }
-    let old = addresses.map(|address| b.load(half, address)[0]);
+    let old: Values = addresses.iter().map(|&address| b.load(half, address)[0]).collect();
     match op {
         Op::Load(_) => {}
+        Op::Atomic(_, op) if count == 1 => {
+            let new = apply(kernel, b, op, old[0], &args[1..]);
+            store(b, &[new]);
+        }
         Op::Atomic(_, AtomicOp::Swap) => store(b, &args[1..]),
         Op::Atomic(_, AtomicOp::CompareSwap) => {
             let [low, high] = [0, 1].map(|index| b.eq(old[index], args[1 + index]));
@@ -65,5 +74,5 @@ fn in_halves(b: &mut Builder, op: Op, half: Access, args: &[Value]) -> Values {
         }
         other => unreachable!("{other:?} has no form of 16 bytes"),
     }
-    smallvec![old[0], old[1]]
+    old
 }

@@ -11,7 +11,7 @@ use crate::passes::optimize::demote_undominated;
 
 /// Takes the function with its loop of rounds. `uncut` has the edges that its blocks had before, among
 /// which a cut is a plain one.
-pub(super) fn carry_values(function: &mut Function, uncut: &Function) {
+pub(crate) fn carry_values(function: &mut Function, uncut: &Function) {
     hoist_invariants(function);
     let first = function.vars.len();
     demote_undominated(function);

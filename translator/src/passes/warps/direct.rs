@@ -21,7 +21,7 @@ use crate::ir::*;
 use crate::passes::optimize::vars_to_values;
 
 /// Two counters for barriers that reduce come before the buffers.
-const BUFFERS_START: u32 = 16;
+pub(super) const BUFFERS_START: u32 = 16;
 /// What one buffer may grow to, so that exchanges can share a barrier.
 const BATCH_BYTES: u32 = 4 << 10;
 
@@ -32,7 +32,7 @@ pub(super) fn subgroup_size(kernel: &Kernel) -> Option<u32> {
             && size.is_power_of_two()
             && kernel.threads().is_some_and(|threads| threads % size == 0)
     };
-    kernel.target.subgroup_size.filter(fills)
+    kernel.target.subgroup_size.filter(fills).filter(|_| kernel.folded_threads() == 1)
 }
 
 pub(super) fn is_in_own_subgroup(function: &Function, lane: Value, size: Option<u32>) -> bool {

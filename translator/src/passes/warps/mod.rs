@@ -28,6 +28,7 @@ mod saved;
 mod shuffles;
 mod survey;
 
+pub(crate) use self::carried::carry_values;
 use self::predicated::Walkers;
 use super::optimize::simplify;
 use super::regions::{make_reducible, structurize};
@@ -62,6 +63,11 @@ impl Collectives {
             packed: 1,
             exchange_bytes: 0,
         }
+    }
+
+    /// Whether threads pass words through exchange memory alone.
+    pub(crate) fn avoids_subgroups(&self) -> bool {
+        self.subgroup_size.is_none() && self.exchange_bytes > direct::BUFFERS_START
     }
 
     fn in_order(kernel: &Kernel, divergent: Option<u32>) -> Self {

@@ -25,10 +25,8 @@ use crate::manifest::status::{FLAG_UNFINISHED, SiteKind};
 
 use crate::passes::reports::{report_deadlock, set_flag};
 
-/// Trips in one dispatch where the driver sets no cap, and of them the share of one wait on
-/// another block.
+/// Trips in one dispatch where the driver sets no cap.
 const UNCAPPED_FUEL: u32 = 1 << 20;
-const POLLS_IN_A_DISPATCH: u32 = 32;
 /// Trips between the yields of a loop that seldom waits.
 const PATIENCE: u32 = 16;
 
@@ -39,7 +37,14 @@ fn fuel_for_dispatch(kernel: &Kernel) -> u32 {
         .faults
         .loop_cap
         .map_or(UNCAPPED_FUEL, |cap| cap / (2 * kernel.target.subgroup_size.unwrap_or(16).max(1)))
+        .div_ceil(kernel.folded_threads())
         .clamp(1, 1 << 30)
+}
+
+/// A CPU runs few blocks at once, so the one that is awaited has seldom started. On a GPU it most often has,
+/// and a dispatch costs as much as a thousand polls.
+fn polls_in_a_dispatch(kernel: &Kernel) -> u32 {
+    if kernel.target.lockstep || kernel.target.faults.loop_cap.is_some() { 32 } else { 1024 }
 }
 
 /// Puts a `Yield` on the back edges of the loops that wait, or of `all`.
@@ -61,7 +66,8 @@ pub(super) fn add_yields(kernel: &Kernel, function: &mut Function, waits: &[Wait
         }
         let waits_outside = wait.is_some_and(|wait| wait.is_global);
         let pace = wait.map_or(Pace::Never, |wait| wait.pace);
-        let trips = POLLS_IN_A_DISPATCH * if pace == Pace::Sometimes { PATIENCE } else { 1 };
+        let trips =
+            polls_in_a_dispatch(kernel) * if pace == Pace::Sometimes { PATIENCE } else { 1 };
         let weight =
             weights[header] + if waits_outside { fuel_for_dispatch(kernel) / trips } else { 0 };
         let is_pure = wait.is_some_and(|wait| wait.is_pure);
@@ -186,9 +192,7 @@ impl<'a> Pieces<'a> {
     pub(super) fn separate(&mut self, mut function: Function) -> (Builder, Ways) {
         let first_piece = function.vacate_entry();
         function.blocks[Block::entry()].end = Terminator::Jump(first_piece.into());
-        for (_, block) in function.blocks.iter() {
-            self.uncut.blocks.push(BlockData { end: block.end.clone(), ..BlockData::default() });
-        }
+        self.uncut = function.edges_alone();
         let moved = |block| if block == Block::entry() { first_piece } else { block };
         let old_blocks = function.blocks.ids().skip(1);
         let mut b = Builder::resume(function);

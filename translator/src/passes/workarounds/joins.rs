@@ -9,12 +9,13 @@
 
 use smallvec::smallvec;
 
+use crate::Feature;
 use crate::front::Kernel;
 use crate::ir::*;
 use crate::manifest::Hidden;
 
 pub(crate) fn avoid_joining_words(kernel: &Kernel, function: Function) -> Function {
-    if !kernel.target.faults.crashes_joining_words {
+    if !kernel.target.faults.crashes_joining_words || !kernel.target.has(Feature::ShaderInt64) {
         return function;
     }
     rewrite(&function, |b, old, args| {

@@ -56,7 +56,10 @@ pub(super) fn run(
 ) -> Outcome {
     let (function, threads) = (
         &tree.function,
-        (kernel.threads().expect("the block is known") / interface.collectives.packed) as usize,
+        kernel
+            .threads()
+            .expect("the block is known")
+            .div_ceil(interface.collectives.packed * kernel.folded_threads()) as usize,
     );
     let subgroup_size = interface.collectives.subgroup_size.unwrap_or(1) as usize;
     if threads % subgroup_size != 0 {

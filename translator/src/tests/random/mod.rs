@@ -4,6 +4,7 @@
 
 mod machine;
 mod races;
+mod spirv_machine;
 
 use std::io::Write;
 use std::process::{Command, Stdio};
@@ -57,6 +58,16 @@ fn run(
     Ok(interface.collectives)
 }
 
+fn dispatch_of(kernel: &Kernel) -> Dispatch {
+    let (table, data) = (HEAP_START, HEAP_START + kernel.table.len());
+    let pointer = |offset| [offset as u32, 1].into_iter().take(kernel.address_bits as usize / 32);
+    Dispatch {
+        blocks: kernel.blocks,
+        arguments: pointer(data).chain(pointer(table)).collect(),
+        heap: [&[0; HEAP_START], &kernel.table[..], &kernel.data].concat(),
+    }
+}
+
 /// Gives the data buffer.
 fn interpret(
     kernel: &Kernel,
@@ -64,13 +75,7 @@ fn interpret(
     (target, packing): (&Target, Packing),
     tamper: Tamper,
 ) -> Result<(Vec<u8>, Collectives), String> {
-    let (table, data) = (HEAP_START, HEAP_START + kernel.table.len());
-    let pointer = |offset| [offset as u32, 1].into_iter().take(kernel.address_bits as usize / 32);
-    let mut dispatch = Dispatch {
-        blocks: kernel.blocks,
-        arguments: pointer(data).chain(pointer(table)).collect(),
-        heap: [&[0; HEAP_START], &kernel.table[..], &kernel.data].concat(),
-    };
+    let (mut dispatch, data) = (dispatch_of(kernel), HEAP_START + kernel.table.len());
     let collectives =
         run(ptx, (target, &Shape { packing, ..shape(kernel.block) }), &mut dispatch, tamper)?;
     Ok((dispatch.heap.split_off(data), collectives))
@@ -200,11 +205,33 @@ fn control_flow_keeps_to_vulkans_rules() {
 }
 
 #[test]
-fn modules_for_wide_subgroups_are_valid() {
+fn modules_for_wide_subgroups_are_valid_and_give_the_hosts_result() {
+    let mut sizes = Vec::new();
     for seed in seeds(16) {
-        let (kernel, target) =
-            (Kernel::with_collectives(seed), target(32 << (seed % 2), seed % 4 < 2));
-        assert_valid(&translate(&kernel.ptx(Forcing::Nothing), kernel.block, &target).spirv);
+        let target = target(32 << (seed % 2), seed % 4 < 2);
+        let forcing = if seed % 5 == 4 { Forcing::NamedBarrier } else { Forcing::Nothing };
+        Kernel::with_collectives(seed).check(&describe(seed, &target), forcing, |kernel, ptx| {
+            let (translation, mut dispatch) =
+                (translate(ptx, kernel.block, &target), dispatch_of(kernel));
+            assert_valid(&translation.spirv);
+            sizes.push(translation.manifest.assumptions.subgroup_size);
+            spirv_machine::run(&translation, &mut dispatch)?;
+            Ok(dispatch.heap.split_off(HEAP_START + kernel.table.len()))
+        });
+    }
+    assert!(sizes.contains(&Some(32)) && sizes.contains(&Some(64)), "run more seeds");
+}
+
+#[test]
+fn a_small_device_gives_the_hosts_result() {
+    let small = Target { max_invocations: 24, ..Target::named("mobile").unwrap() };
+    for seed in seeds(12) {
+        let (kernel, forcing) = match seed % 4 {
+            0 => (Kernel::with_collectives(seed), Forcing::NamedBarrier),
+            1 => (Kernel::with_collectives(seed), Forcing::Nothing),
+            _ => (Kernel::with_branches(seed), Forcing::Nothing),
+        };
+        check(seed, &kernel, (&small, Packing::Never), forcing);
     }
 }
 
@@ -255,7 +282,7 @@ fn one_warp_goes_alone_only_where_subgroups_reconverge() {
     for (size, reconverges, kind) in
         [(32, true, Direct), (32, false, Predicated), (64, true, Predicated)]
     {
-        let Translation { manifest, spirv } =
+        let Translation { manifest, spirv, .. } =
             translate(&ptx, [64, 1, 1], &target(size, reconverges));
         assert_eq!(manifest.scheme.kind, kind);
         assert_eq!(

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use crate::ir::numbers::host::{decode, encode, evaluate};
-use crate::ir::numbers::{Device, Format};
+use crate::ir::numbers::{Device, Format, soft};
 use crate::ir::{Build, IsValue, Native, Scalar, Ty};
 
 pub(super) const LANES: usize = 512;
@@ -128,6 +128,12 @@ impl Recorder {
 
     fn flawed(&mut self, op: Native, operands: &[Register]) -> Register {
         use Native::*;
+        let reads_floats = !matches!(op, FromSigned(_) | FromUnsigned(_) | FromHalf);
+        let uses_f64 = (reads_floats && operands[0].1 == Ty::B64)
+            || matches!(op, Widen | FromSigned(Ty::B64) | FromUnsigned(Ty::B64));
+        if uses_f64 && !self.device.has_f64 {
+            return soft::native(self, op, operands);
+        }
         let behaviour = self.device.on(format_of(operands[0]));
         if op == Fma && !behaviour.fused_fma {
             let product = self.flawed(Mul, &operands[..2]);
@@ -135,14 +141,10 @@ impl Recorder {
         }
         let has_halves = self.device.arithmetic.exact_f16_conversions;
         assert!(has_halves || !matches!(op, FromHalf | ToHalf), "{op:?} may be inexact");
-        let reads_floats = !matches!(op, FromSigned(_) | FromUnsigned(_) | FromHalf);
         let writes_float = !matches!(op, ToSigned(_) | ToUnsigned(_) | ToHalf);
         let operands: Vec<_> =
             operands.iter().map(|&x| if reads_floats { self.flushed(x) } else { x }).collect();
         let result = self.exact(Scalar::Float(op), &operands);
-        let uses_f64 =
-            (reads_floats && operands[0].1 == Ty::B64) || (writes_float && result.1 == Ty::B64);
-        assert!(self.device.has_f64 || !uses_f64, "{op:?} needs f64");
         let ulps = match op {
             Div if !behaviour.exact_div_sqrt => 3,
             Sqrt if !behaviour.exact_div_sqrt => 5,
@@ -347,6 +349,7 @@ fn kernel(op: Scalar, ty: Ty) -> Kernel {
     }
     specialize! {
         Add, Sub, And, Or, Xor, Not, Shl, ShrU, ShrS, MinU, MaxU, MaxS, Eq, Ne, LtU, LeU, LtS, LeS,
+        Mul, MulHighU, DivU, RemU, MinS, SignExtend,
         Select, FindMsb, Low, High, Pack, Float(N::Add), Float(N::Sub), Float(N::Mul),
         Float(N::Div), Float(N::Fma), Float(N::Sqrt), Float(N::InverseSqrt), Float(N::Exp2),
         Float(N::Min), Float(N::Max),  Float(N::Eq), Float(N::Lt), Float(N::Le), Float(N::Widen),

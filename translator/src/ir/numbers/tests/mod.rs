@@ -13,14 +13,15 @@ use crate::FloatBehaviour;
 use crate::ir::{Native, low_mask};
 
 /// Devices that between them take every path of every routine, worst first.
-fn devices() -> [(&'static str, Device); 6] {
+fn devices() -> [(&'static str, Device); 7] {
     let device = |fused_fma, keeps_denormals, exact_div_sqrt, has_f64| {
-        let behaviour = FloatBehaviour { fused_fma, keeps_denormals, exact_div_sqrt };
+        let behaviour =
+            FloatBehaviour { fused_fma, keeps_denormals, exact_div_sqrt, ..device::IEEE };
         let arithmetic = crate::Arithmetic {
             f32: behaviour,
-            f64: behaviour,
+            f64: if has_f64 { behaviour } else { device::IEEE },
             exact_f16_conversions: exact_div_sqrt,
-            slow_f16_narrowing: false,
+            ..crate::Arithmetic::default()
         };
         Device { arithmetic, has_f64, fast: false }
     };
@@ -28,6 +29,7 @@ fn devices() -> [(&'static str, Device); 6] {
         ("portable", device(false, false, false, true)),
         ("without f64", device(false, false, false, false)),
         ("fused, with inexact division", device(true, false, false, true)),
+        ("a desktop GPU", device(true, true, false, true)),
         ("flushing", device(true, false, true, true)),
         ("unfused", device(false, true, true, true)),
         ("exact", Device::EXACT),
@@ -111,11 +113,8 @@ struct Bench {
 
 impl Bench {
     fn new(form: Form) -> Self {
-        let needs_f64 = [Some(form.float), form.result_float()].contains(&Some(float_oracle::F64));
         let (mut ways, mut machines) = (Vec::new(), Vec::new());
-        for (name, device) in
-            devices().into_iter().filter(|(_, device)| device.has_f64 || !needs_f64)
-        {
+        for (name, device) in devices() {
             let way = record(form, device, Device::EXACT);
             if !ways.contains(&way) {
                 ways.push(way);

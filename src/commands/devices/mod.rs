@@ -1,15 +1,18 @@
 //! `devices`: the Vulkan devices, and the target of each.
 
+mod self_test;
+
 use ptx2spv_runner::{Device, DeviceInfo, Target};
-use ptx2spv_translator::FloatBehaviour;
+use ptx2spv_translator::{Feature, FloatBehaviour};
 
 use crate::failure::{Exit, Failure};
-use crate::files;
 use crate::flags::CacheFlags;
+use crate::{Invocation, files};
 
 const EXAMPLES: &str = "\
 Examples:
   ptx2spv devices
+  ptx2spv devices --self-test --device 1
   ptx2spv devices --json > mine.json && ptx2spv translate saxpy.ptx --target mine.json";
 
 /// Lists the Vulkan devices, the best first, and what each can do
@@ -19,6 +22,12 @@ pub struct Arguments {
     /// Print JSON, with each device's whole target
     #[arg(long)]
     json: bool,
+    /// Run a sample of kernels on a device, and say whether it can be trusted
+    #[arg(long, conflicts_with = "json")]
+    self_test: bool,
+    /// The device to test: its number, or a part of its name [default: the best]
+    #[arg(long, env = "PTX2SPV_DEVICE")]
+    device: Option<String>,
     #[command(flatten)]
     cache: CacheFlags,
 }
@@ -30,7 +39,13 @@ struct Entry {
     target: Option<Target>,
 }
 
-pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+pub fn execute(arguments: Arguments, invocation: &Invocation) -> Result<(), Failure> {
+    if arguments.self_test {
+        let device = Device::open(&arguments.cache.device_options(arguments.device))?;
+        let entry = Entry { info: device.info().clone(), target: Some(device.target()?.clone()) };
+        files::print(describe(&entry))?;
+        return self_test::run(entry.info.number, &arguments.cache, invocation);
+    }
     let probe = |mut info: DeviceInfo| {
         let options = arguments.cache.device_options(Some(info.number.to_string()));
         let target = Device::open(&options).and_then(|device| device.target().cloned());
@@ -60,6 +75,8 @@ fn describe(Entry { info, target }: &Entry) -> String {
             faults.crashes_joining_words.then(|| "joining words crashes the compiler".into()),
             faults.loads_for_no_lane.then(|| "loads are made for no lane".into()),
             faults.folds_float_zero.then(|| "arithmetic on zero is folded".into()),
+            faults.loses_zero_products.then(|| "products lose the sign of zero".into()),
+            faults.drops_ordering.then(|| "ordering between blocks is refused".into()),
             faults.miscounts_trips.then(|| "some unrolled loops lose a trip".into()),
             faults
                 .loses_loop_results
@@ -73,7 +90,14 @@ fn describe(Entry { info, target }: &Entry) -> String {
             ),
             ("shared memory", format!("{} bytes", target.max_shared_bytes)),
             ("f32", arithmetic(target.arithmetic.f32)),
-            ("f64", arithmetic(target.arithmetic.f64)),
+            (
+                "f64",
+                if target.has(Feature::ShaderFloat64) {
+                    arithmetic(target.arithmetic.f64)
+                } else {
+                    "emulated".into()
+                },
+            ),
             ("worked around", if faults.is_empty() { "nothing".into() } else { faults.join(", ") }),
         ]);
     }
