@@ -15,7 +15,8 @@ fn a_named_target_is_recorded_and_needs_only_what_it_has() {
         let ran = folder.run(&format!("translate saxpy.ptx --target {name}")).exits(0);
         let written = manifest(&folder, "saxpy.json");
         assert_eq!(written["assumptions"]["target"], name);
-        assert!(!written["features"].to_string().contains("64"), "{name}: {}", written["features"]);
+        // NVIDIA's devices do not promise denormals, so a rare path computes those in f64.
+        assert_eq!(written["features"].to_string().contains("64"), name == "nvidia", "{name}");
         assert!(!ran.stderr.contains("note"));
     }
     folder
@@ -70,7 +71,7 @@ fn large_variables_are_written_once_or_not_at_all() {
     folder.run("translate k.ptx").exits(0);
     let variables = &manifest(&folder, "b.json")["variables"];
     let [table] = &variables["items"].as_array().unwrap()[..] else { panic!("{variables}") };
-    assert_eq!((&table["name"], &table["offset"]), (&json!("table"), &json!(5000)));
+    assert_eq!((&table["name"], &table["offset"]), (&json!("table"), &json!(5008)));
 
     folder.run("translate k.ptx --variables-apart -o apart").exits(0);
     let apart = manifest(&folder, "apart/a.json");

@@ -15,12 +15,18 @@
 
 static PFN_vkGetInstanceProcAddr next_of_instance;
 static PFN_vkGetDeviceProcAddr next_of_device;
-static VkInstance the_instance;
-static VkDevice the_device;
 static unsigned long allocations, blocks;
 
-#define NEXT(name) ((PFN_##name)next_of_instance(the_instance, #name))
-#define NEXT_OF_DEVICE(name) ((PFN_##name)next_of_device(the_device, #name))
+/* The next layer's functions. They are looked up at once: later, the loader may answer with ours. */
+#define OF_INSTANCE(X) \
+    X(CreateDevice) X(GetPhysicalDeviceProperties) X(GetPhysicalDeviceFeatures2) X(GetPhysicalDeviceMemoryProperties)
+#define OF_DEVICE(X) X(GetBufferMemoryRequirements) X(AllocateMemory) X(FreeMemory) X(CmdDispatch) X(QueueSubmit)
+#define DECLARE(name) static PFN_vk##name next_vk##name;
+#define FIND_IN_INSTANCE(name) next_vk##name = (PFN_vk##name)next_of_instance(*instance, "vk" #name);
+#define FIND_IN_DEVICE(name) next_vk##name = (PFN_vk##name)next_of_device(*device, "vk" #name);
+#define NEXT(name) next_##name
+OF_INSTANCE(DECLARE)
+OF_DEVICE(DECLARE)
 
 static unsigned long setting(const char *name) {
     return getenv(name) ? strtoul(getenv(name), NULL, 10) : 0;
@@ -33,9 +39,8 @@ static VkResult CreateInstance(const VkInstanceCreateInfo *info, const VkAllocat
         link = (void *)link->pNext;
     next_of_instance = link->u.pLayerInfo->pfnNextGetInstanceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
-    the_instance = NULL;
-    VkResult result = NEXT(vkCreateInstance)(info, host, instance);
-    the_instance = *instance;
+    VkResult result = ((PFN_vkCreateInstance)next_of_instance(NULL, "vkCreateInstance"))(info, host, instance);
+    OF_INSTANCE(FIND_IN_INSTANCE)
     return result;
 }
 
@@ -47,7 +52,7 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
     next_of_device = link->u.pLayerInfo->pfnNextGetDeviceProcAddr;
     link->u.pLayerInfo = link->u.pLayerInfo->pNext;
     VkResult result = NEXT(vkCreateDevice)(physical, info, host, device);
-    the_device = *device;
+    OF_DEVICE(FIND_IN_DEVICE)
     return result;
 }
 
@@ -68,7 +73,7 @@ static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice physical, VkPhysi
 }
 
 static void GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer, VkMemoryRequirements *needs) {
-    NEXT_OF_DEVICE(vkGetBufferMemoryRequirements)(device, buffer, needs);
+    NEXT(vkGetBufferMemoryRequirements)(device, buffer, needs);
     if (setting("LESSER_FULL_MEMORY")) needs->memoryTypeBits = 3;
 }
 
@@ -78,46 +83,39 @@ static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info
     if (setting("LESSER_FULL_MEMORY") && real.memoryTypeIndex-- == 0) return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     if (setting("LESSER_ALLOCATIONS") && allocations == setting("LESSER_ALLOCATIONS")) return VK_ERROR_TOO_MANY_OBJECTS;
     allocations++;
-    return NEXT_OF_DEVICE(vkAllocateMemory)(device, &real, host, memory);
+    return NEXT(vkAllocateMemory)(device, &real, host, memory);
 }
 
 static void FreeMemory(VkDevice device, VkDeviceMemory memory, const VkAllocationCallbacks *host) {
     allocations--;
-    NEXT_OF_DEVICE(vkFreeMemory)(device, memory, host);
+    NEXT(vkFreeMemory)(device, memory, host);
 }
 
 static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
     blocks += (unsigned long)x * y * z;
-    NEXT_OF_DEVICE(vkCmdDispatch)(commands, x, y, z);
+    NEXT(vkCmdDispatch)(commands, x, y, z);
 }
 
 static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *work, VkFence fence) {
     if (setting("LESSER_WATCHDOG") && blocks > setting("LESSER_WATCHDOG")) return VK_ERROR_DEVICE_LOST;
     usleep(blocks * setting("LESSER_MICROSECONDS"));
     blocks = 0;
-    return NEXT_OF_DEVICE(vkQueueSubmit)(queue, count, work, fence);
+    return NEXT(vkQueueSubmit)(queue, count, work, fence);
 }
 
 #define REPLACE(function) \
-    if (strcmp(name, "vk" #function) == 0) return (PFN_vkVoidFunction)function
+    if (strcmp(name, "vk" #function) == 0) return (PFN_vkVoidFunction)function;
 
 PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
-    REPLACE(GetDeviceProcAddr);
-    REPLACE(GetBufferMemoryRequirements);
-    REPLACE(AllocateMemory);
-    REPLACE(FreeMemory);
-    REPLACE(CmdDispatch);
-    REPLACE(QueueSubmit);
+    REPLACE(GetDeviceProcAddr)
+    OF_DEVICE(REPLACE)
     return next_of_device(device, name);
 }
 
 PFN_vkVoidFunction GetInstanceProcAddr(VkInstance instance, const char *name) {
-    REPLACE(GetInstanceProcAddr);
-    REPLACE(GetDeviceProcAddr);
-    REPLACE(CreateInstance);
-    REPLACE(CreateDevice);
-    REPLACE(GetPhysicalDeviceProperties);
-    REPLACE(GetPhysicalDeviceFeatures2);
-    REPLACE(GetPhysicalDeviceMemoryProperties);
+    REPLACE(GetInstanceProcAddr)
+    REPLACE(GetDeviceProcAddr)
+    REPLACE(CreateInstance)
+    OF_INSTANCE(REPLACE)
     return next_of_instance ? next_of_instance(instance, name) : NULL;
 }

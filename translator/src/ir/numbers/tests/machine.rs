@@ -349,7 +349,7 @@ fn kernel(op: Scalar, ty: Ty) -> Kernel {
     }
     specialize! {
         Add, Sub, And, Or, Xor, Not, Shl, ShrU, ShrS, MinU, MaxU, MaxS, Eq, Ne, LtU, LeU, LtS, LeS,
-        Mul, MulHighU, DivU, RemU, MinS, SignExtend,
+        Float(N::Abs), Float(N::IsNan), Mul, MulHighU, DivU, RemU, MinS, SignExtend,
         Select, FindMsb, Low, High, Pack, Float(N::Add), Float(N::Sub), Float(N::Mul),
         Float(N::Div), Float(N::Fma), Float(N::Sqrt), Float(N::InverseSqrt), Float(N::Exp2),
         Float(N::Min), Float(N::Max),  Float(N::Eq), Float(N::Lt), Float(N::Le), Float(N::Widen),
