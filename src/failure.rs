@@ -75,6 +75,7 @@ impl From<ptx2spv_runner::Error> for Failure {
             Error::Translation(error) => error.into(),
             Error::Invalid(_) => Self::input(error),
             Error::Fault(fault) => Self { exit: Exit::Kernel, message: fault.to_string() },
+            Error::Findings(_) => Self { exit: Exit::Kernel, message: error.to_string() },
             Error::LoopCut(_) | Error::TimedOut => Self::new(Exit::Kernel, error),
             _ => Self::new(Exit::Device, error),
         }

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::FalseyValueParser;
-use clap::{ArgAction, Args, FromArgMatches, ValueEnum};
-use ptx2spv_runner::{Device, DeviceOptions};
+use clap::{Args, FromArgMatches, ValueEnum};
+use ptx2spv_runner::{Device, DeviceOptions, Findings, append_findings};
 use ptx2spv_translator::{MathMode, MemoryMode, Options, Severity, Target, Warning};
 
 use crate::case::Place;
@@ -52,11 +52,16 @@ pub struct TranslationFlags {
     /// How float instructions are translated
     #[arg(long, value_enum, default_value = "exact", env = "PTX2SPV_MATH")]
     math: Math,
-    /// Report accesses that are out of bounds or misaligned
-    #[arg(long, env = "PTX2SPV_CHECK", value_parser = parse_switch, hide_default_value = true)]
-    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
-    #[arg(default_value = "false", default_missing_value = "true")]
-    check: bool,
+    /// Report accesses that are out of bounds or misaligned. With `all`, or a list of `memory`, `race`, `init` and `sync`, run on the host and look for those bugs
+    #[arg(long, value_name = "CHECKS", env = "PTX2SPV_CHECK", value_parser = parse_checks)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    check: Option<String>,
+    /// Leave out the findings at this line of this kernel, or of any (`*`)
+    #[arg(long, value_name = "KERNEL:[FILE:]LINE", env = "PTX2SPV_SUPPRESS", value_delimiter = ',', value_parser = parse_rule)]
+    suppress: Vec<String>,
+    /// Write the findings to this file, a line of JSON for each
+    #[arg(long, value_name = "FILE", env = "PTX2SPV_FINDINGS")]
+    findings: Option<PathBuf>,
     /// Keep register names and PTX lines in the SPIR-V
     #[arg(short = 'g', long, env = "PTX2SPV_DEBUG_INFO", value_parser = FalseyValueParser::new())]
     debug_info: bool,
@@ -71,8 +76,13 @@ pub struct TranslationFlags {
     pub has_warned: bool,
 }
 
-fn parse_switch(text: &str) -> Result<bool, &'static str> {
-    Ok(!["", "0", "false", "f", "no", "n", "off"].contains(&&*text.to_lowercase()))
+fn parse_checks(text: &str) -> Result<String, String> {
+    Options::default().set_check(text).map(|()| text.into())
+}
+
+fn parse_rule(text: &str) -> Result<String, &'static str> {
+    let line = text.rsplit_once(':').and_then(|(_, line)| line.parse::<u32>().ok());
+    line.map(|_| text.into()).ok_or("write it like reduce:12 or reduce:sum.cu:12")
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -102,17 +112,20 @@ impl TranslationFlags {
             Math::Exact => MathMode::Exact,
             Math::Fast => MathMode::Fast,
         };
-        options.check = self.check;
+        options.set_check(self.check.as_deref().unwrap_or_default()).expect("it was parsed before");
+        options.suppressed = self.suppress.clone();
         options.debug_info = self.debug_info;
         options
     }
 
-    pub fn variables(&self) -> [Variable; 6] {
+    pub fn variables(&self) -> [Variable; 8] {
         let name = self.target.as_ref().filter(|target| target_file::named(target).is_some());
         [
             choice("MEMORY", self.memory),
             choice("MATH", self.math),
-            switch("CHECK", self.check),
+            ("CHECK", self.check.as_ref().map(Into::into)),
+            ("SUPPRESS", self.suppress.first().map(|_| self.suppress.join(",").into())),
+            path("FINDINGS", self.findings.as_ref()),
             switch("DEBUG_INFO", self.debug_info),
             switch("STRICT", self.strict),
             name.map_or_else(
@@ -120,6 +133,18 @@ impl TranslationFlags {
                 |name| ("TARGET", Some(name.into())),
             ),
         ]
+    }
+
+    /// Empties the file of `--findings`, to which several processes may then add.
+    pub fn start_findings(&self) -> Result<(), Failure> {
+        self.findings.iter().try_for_each(|path| crate::files::write(path, ""))
+    }
+
+    pub fn save_findings(&self, findings: &Findings) -> Result<(), Failure> {
+        let save = |path: &PathBuf| {
+            append_findings(path, findings).map_err(|error| Failure::file(path, error))
+        };
+        self.findings.iter().try_for_each(save)
     }
 
     /// Shows what NVIDIA's tools would refuse. Under `--strict` that is a failure.

@@ -20,6 +20,7 @@ class Request(NamedTuple):
     handles: list[tuple[str | None, _native.Handle]]
     is_cooperative: bool
     may_follow_host: bool
+    cluster: Triple | None = None
 
 
 # Host arrays are copied there and back, so two launches at once could lose each other's writes.

@@ -93,14 +93,15 @@ class Kernel:
         *arguments: object,
         shared: int = 0,
         cooperative: bool = False,
+        cluster: Extent | None = None,
     ) -> None:
         """Runs the kernel, and waits for it. The grid of a `cooperative` launch can synchronize."""
         extents = extent("the grid", grid), extent("the block", block), count("`shared`", shared)
         packer = Packer(self._is_checked)
         values = packer.pack(self.name, self._slots, arguments)
-        _launch.run(
-            self._native, _launch.Request(extents, values, self._handles, cooperative, False)
-        )
+        blocks = None if cluster is None else extent("the cluster", cluster)
+        request = _launch.Request(extents, values, self._handles, cooperative, False, blocks)
+        _launch.run(self._native, request)
 
     def __repr__(self) -> str:
         plain = f"{self.name}({', '.join(map(str, self.parameters))})"

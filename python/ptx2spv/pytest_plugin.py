@@ -1,5 +1,7 @@
 """`pytest --ptx2spv`, and the fixture `ptx2spv_golden`. Without its flags it changes nothing."""
 
+from argparse import SUPPRESS
+from itertools import permutations
 from typing import TYPE_CHECKING
 
 import pytest
@@ -9,6 +11,8 @@ from .errors import Error
 if TYPE_CHECKING:
     from .golden import Golden
 
+_CHECKS = ("memory", "race", "init", "sync")
+
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("ptx2spv", "running PTX on Vulkan").addoption
@@ -17,9 +21,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--ptx2spv-check",
         action="store_const",
-        const="memory",
-        help="report accesses that are out of bounds",
+        const="true",
+        help="report accesses that are out of bounds; `=all`, or a list of memory, race, init and "
+        "sync, finds those bugs too",
     )
+    # An optional value would swallow a path that follows the bare flag, so each is spelt out.
+    lists = [names for count in range(1, 5) for names in permutations(_CHECKS, count)]
+    for value in ["all", *map(",".join, lists)]:
+        flag = f"--ptx2spv-check={value}"
+        add(flag, action="store_const", const=value, dest="ptx2spv_check", help=SUPPRESS)
     add(
         "--ptx2spv-autotune",
         choices=["first", "all"],

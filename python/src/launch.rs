@@ -1,6 +1,7 @@
 //! One launch, from arguments that the Python half has already checked against the parameters.
 
 use ptx2spv_runner::{self as runner, Argument, Launch, Printed};
+use ptx2spv_translator::tensor_map::{TYPES, TensorMap};
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyInt, PyList};
 
@@ -23,6 +24,8 @@ pub struct Request<'py>(
     bool,
     /// Whether the kernel may follow the host's addresses.
     bool,
+    /// The blocks in a cluster.
+    Option<[u32; 3]>,
 );
 
 enum Given {
@@ -76,10 +79,12 @@ impl Arguments {
 }
 
 pub fn launch(py: Python, kernel: &Kernel, request: Request) -> Result<()> {
-    let Request((grid, block, shared), values, handles, is_cooperative, may_follow_host) = request;
+    let Request((grid, block, shared), values, handles, is_cooperative, may_follow_host, cluster) =
+        request;
     let flags = &kernel.unit.flags;
     let mut launch =
         Launch::new(&kernel.name, grid, block).shared(shared).cooperative(is_cooperative);
+    launch = cluster.into_iter().fold(launch, Launch::cluster);
     launch = flags.timeout.into_iter().fold(launch, Launch::timeout);
     for (reference, handle) in handles {
         let handle = handle.get().0.get()?;
@@ -174,8 +179,40 @@ fn conclude(py: Python, session: &Session, kernel: &Kernel, outcome: Outcome) ->
     if !text.is_empty() {
         py.import("sys")?.getattr("stdout")?.call_method1("write", (text,))?;
     }
-    if outcome.inspect_err(|_| session.after_failure())?.is_cut_short {
+    let Printed { is_cut_short, findings, .. } =
+        outcome.inspect_err(|_| session.after_failure())?;
+    kernel
+        .unit
+        .flags
+        .translation
+        .save_findings(&findings)
+        .map_err(|failure| Raised::new("Error", failure))?;
+    if findings.has_errors() {
+        return Err(Raised::Own { class: "KernelError", message: findings.to_string() });
+    }
+    warn(py, findings.iter().map(ToString::to_string))?;
+    if is_cut_short {
         warn(py, [format!("`{}` printed more than there is room for; some is lost", kernel.name)])?;
     }
     Ok(())
+}
+
+/// The bytes of a tiled tensor map. `extents` has its sizes, its strides and its box.
+#[pyfunction]
+pub fn encode_tensor_map(
+    ty: usize,
+    address: u64,
+    extents: (Vec<u64>, Vec<u64>, Vec<u32>),
+    swizzle: u32,
+    fills_nan: bool,
+) -> Result<Vec<u8>> {
+    let mut map = TensorMap::default();
+    map.ty = TYPES
+        .get(ty)
+        .ok_or_else(|| Raised::value("a tensor map's elements must be whole bytes"))?
+        .0
+        .into();
+    (map.size, map.strides, map.box_size) = extents;
+    (map.swizzle, map.fills_nan) = (swizzle, fills_nan);
+    Ok(map.encode(address).map_err(Raised::value)?.into())
 }

@@ -53,6 +53,8 @@ mod _native {
     #[pymodule_export]
     use super::dlpack::read_dlpack;
     #[pymodule_export]
+    use super::launch::encode_tensor_map;
+    #[pymodule_export]
     use super::library::{Kernel, Library};
     #[pymodule_export]
     use super::memory::{Buffer, Handle, Image};

@@ -38,7 +38,8 @@ impl Unit {
     /// A module whose kernels can follow the host's pointers, if the device allows one.
     pub fn module_on_host(&self, session: &'static Session) -> Option<Module> {
         let (context, mut options) = (session.on_host()?, self.flags.translation.options());
-        (options.memory, options.check) = (MemoryMode::Address, false);
+        (options.memory, options.check, options.checks) =
+            (MemoryMode::Address, false, Default::default());
         kept(&self.on_host, session, || Ok(context.load_with(self.program()?, &options)?)).ok()
     }
 }

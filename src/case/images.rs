@@ -59,7 +59,13 @@ impl Memory {
     pub(super) fn read_images(&mut self, root: Node) -> Result<(), Failure> {
         for (name, place, table) in root.or_default("images", Node::entries)? {
             let (image, initial) = read_image(table, &place)?;
-            self.add(Object { name: name.to_owned(), place, kind: Kind::Image(image), initial })?;
+            self.add(Object {
+                name: name.to_owned(),
+                place,
+                kind: Kind::Image(image),
+                initial,
+                is_uninitialized: false,
+            })?;
         }
         for kind in VIEW_KINDS {
             for (name, place, table) in root.or_default(&format!("{kind}s"), Node::entries)? {

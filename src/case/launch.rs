@@ -16,6 +16,7 @@ pub struct Launch {
     pub place: Place,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
     pub shared: u32,
     pub arguments: Vec<Argument>,
     pub global_offset: [u32; 3],
@@ -39,6 +40,7 @@ impl Launch {
             "kernel",
             "grid",
             "block",
+            "cluster",
             "shared",
             "args",
             "global_offset",
@@ -58,6 +60,7 @@ impl Launch {
             place: kernel.place(),
             grid: triple(table.require("grid")?, 1)?,
             block: triple(table.require("block")?, 1)?,
+            cluster: table.get("cluster").map(|sides| triple(sides, 1)).transpose()?,
             shared: table.or_default("shared", Node::integer)?,
             arguments: table.each("args", |item| Argument::read(item, memory, &[]))?,
             global_offset: table.or_default("global_offset", |offset| triple(offset, 0))?,
@@ -89,7 +92,7 @@ impl Argument {
         let kinds: Vec<_> = Type::names()
             .iter()
             .map(|&(name, _)| name)
-            .chain(["buffer", "shared", "struct"])
+            .chain(["buffer", "shared", "struct", "tensor_map"])
             .chain(VIEW_KINDS)
             .collect();
         let offset: &[&str] = if item.get("buffer").is_some() { &["offset"] } else { &[] };
@@ -104,6 +107,7 @@ impl Argument {
         }
         Ok(match kind {
             "buffer" => Self::Pointer(memory.pointer(item)?),
+            "tensor_map" => memory.tensor_map(value)?.argument(),
             "shared" => Self::Shared(value.integer()?),
             _ if VIEW_KINDS.contains(&kind) => Self::Handle(memory.view(kind, value)?),
             _ => Self::Struct(item.each(kind, |field| {

@@ -3,6 +3,7 @@
 mod data;
 mod images;
 mod launch;
+mod tensor_maps;
 mod text;
 
 use std::path::{Path, PathBuf};
@@ -51,6 +52,7 @@ pub struct Memory {
     /// The object that each pointer is written in, the byte it is written at, and its place.
     pub pointers: Vec<(usize, u64, Pointer, Place)>,
     pub views: Vec<View>,
+    pub tensor_maps: Vec<tensor_maps::Encoded>,
 }
 
 #[derive(Debug)]
@@ -60,6 +62,8 @@ pub struct Object {
     pub kind: Kind,
     /// What it holds at first. For a variable, that may be only its start.
     pub initial: Array,
+    /// Whether the `init` check is to take it that nothing has written it.
+    pub is_uninitialized: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -131,6 +135,7 @@ impl Case {
             "textures",
             "surfaces",
             "samplers",
+            "tensor_maps",
             "launch",
             "expect",
             "stdout",
@@ -184,8 +189,9 @@ impl Memory {
         let mut tables = Vec::new();
         for (section, kind) in [("buffers", Kind::Buffer), ("variables", Kind::Variable)] {
             for (name, place, table) in root.or_default(section, Node::entries)? {
-                let table =
-                    table.table(&[&data::KEYS[..], &["pointers", "uninitialized"]].concat())?;
+                let table = table.table(
+                    &[&data::KEYS[..], &["pointers", "tensor_maps", "uninitialized"]].concat(),
+                )?;
                 if let Some(node) = table.get("uninitialized")
                     && node.boolean()?
                     && (kind != Kind::Buffer || table.get("count").is_none())
@@ -205,12 +211,15 @@ impl Memory {
                         place,
                         kind: kind.clone(),
                         initial,
+                        is_uninitialized: table.or_default("uninitialized", Node::boolean)?,
                     })?,
                     table,
                 ));
             }
         }
+        memory.read_tensor_maps(root)?;
         for (holder, table) in tables {
+            memory.store_tensor_maps(holder, table)?;
             let pointers = memory.stored_pointers(table)?.into_iter();
             memory
                 .pointers

@@ -18,6 +18,7 @@ Examples:
   ptx2spv run saxpy.toml                                  show the start and end of each result
   ptx2spv run saxpy.toml --out results                    write results/NAME.npy
   ptx2spv run saxpy.toml --check                          find accesses out of bounds
+  ptx2spv run saxpy.toml --check=all                      also races, uninitialized reads and bad syncs
   ptx2spv run saxpy.toml --repeat 5 --report times.json   time the launches";
 
 /// Runs a case, and compares its results if it expects any
@@ -40,6 +41,7 @@ pub struct Arguments {
 }
 
 pub fn execute(arguments: Arguments) -> Result<(), Failure> {
+    arguments.flags.translation.start_findings()?;
     let mut case = Case::load(&arguments.case)?;
     let mut session = crate::execute::open(&case, &arguments.flags)?;
     if arguments.report.is_some() {
@@ -51,6 +53,7 @@ pub fn execute(arguments: Arguments) -> Result<(), Failure> {
     case.memory.objects.iter_mut().for_each(|object| object.initial.bytes = Vec::new());
     let outcome = session.outcome(&case)?;
     drop(session);
+    outcome.tell_findings(&arguments.flags)?;
     case.read_expected(&outcome.addresses)?;
     files::print(&outcome.printed)?;
 

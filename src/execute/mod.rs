@@ -23,10 +23,21 @@ pub struct Outcome {
     /// The bytes of a pointer to each.
     pub addresses: Vec<Vec<u8>>,
     pub printed: String,
-    /// The fault that ended the launches early, if one did.
+    /// The fault that ended the launches early, and the errors that the checks found.
     pub fault: Option<Failure>,
+    pub findings: runner::Findings,
     /// Whether that is in the words that a case's `fault` quotes. CUDA's driver gives only a code.
     pub has_own_messages: bool,
+}
+
+impl Outcome {
+    /// Saves the findings, and shows them if they are only notes.
+    pub fn tell_findings(&self, flags: &RunFlags) -> Result<(), Failure> {
+        if !self.findings.is_empty() && !self.findings.has_errors() {
+            say!("{}", self.findings);
+        }
+        flags.translation.save_findings(&self.findings)
+    }
 }
 
 /// A case whose modules and memory are on a device. Each method is given that case.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use ptx2spv_runner::{self as runner, Context, Handle, MemoryMode, Module};
+use ptx2spv_runner::{self as runner, Context, Findings, Handle, MemoryMode, Module};
 use ptx2spv_translator::manifest::malloc;
 
 use super::objects::{self, Storage};
@@ -25,6 +25,7 @@ pub(super) struct OnVulkan {
     launches: Vec<(usize, runner::Launch)>,
     printed: String,
     fault: Option<Failure>,
+    findings: Findings,
 }
 
 impl OnVulkan {
@@ -78,6 +79,7 @@ impl OnVulkan {
             launches: Vec::new(),
             printed: String::new(),
             fault: None,
+            findings: Findings::default(),
         };
         let launches =
             case.launches.iter().map(|launch| session.launch(case, launch, flags.timeout));
@@ -109,7 +111,17 @@ impl OnVulkan {
         for (view, handle) in case.memory.views.iter().zip(&self.handles) {
             built = built.reference(&view.name, handle).reachable(handle);
         }
+        built = launch.cluster.into_iter().fold(built, runner::Launch::cluster);
         timeout.into_iter().fold(built, runner::Launch::timeout)
+    }
+
+    /// The errors that the checks found, and the fault that ended the launches.
+    fn failure(&self) -> Option<Failure> {
+        if !self.findings.has_errors() {
+            return self.fault.clone();
+        }
+        let fault = self.fault.as_ref().map(|fault| format!("\n\n{fault}")).unwrap_or_default();
+        Some(Failure { exit: Exit::Kernel, message: format!("{}{fault}", self.findings) })
     }
 
     /// The bytes of a pointer to each object. An image has none.
@@ -132,6 +144,9 @@ impl OnVulkan {
         }
         for (object, memory) in case.memory.objects.iter().zip(&self.objects) {
             memory.write(&object.initial.bytes).map_err(|error| blame(error, &object.place))?;
+            if object.is_uninitialized {
+                memory.buffer().forget();
+            }
         }
         let addresses = self.addresses()?;
         for (holder, at, pointer, place) in &case.memory.pointers {
@@ -149,11 +164,16 @@ impl Session for OnVulkan {
 
     fn run(&mut self, case: &Case) -> Result<Vec<Duration>, Failure> {
         self.write_initial_memory(case)?;
-        (self.printed, self.fault) = (String::new(), None);
+        (self.printed, self.fault, self.findings) = Default::default();
         let mut times = Vec::new();
         for ((module, launch), written) in self.launches.iter().zip(&case.launches) {
-            match self.modules[*module].launch(launch) {
+            let outcome = self.modules[*module].launch(launch).or_else(|error| match error {
+                runner::Error::Findings(report) => Ok(*report),
+                error => Err(error),
+            });
+            match outcome {
                 Ok(report) => {
+                    self.findings.merge(&report.findings);
                     if report.printed_too_much {
                         say!(
                             "warning: `{}` printed more than there is room for; some is lost",
@@ -163,7 +183,8 @@ impl Session for OnVulkan {
                     self.printed += &report.printed;
                     times.push(report.time);
                 }
-                Err(runner::Error::Fault(fault)) => {
+                Err(runner::Error::Fault(mut fault)) => {
+                    self.findings.merge(&std::mem::take(&mut fault.findings));
                     self.printed += &fault.printed;
                     self.fault = Some(runner::Error::Fault(fault).into());
                     break;
@@ -193,7 +214,8 @@ impl Session for OnVulkan {
             results,
             addresses: self.addresses()?,
             printed: self.printed.clone(),
-            fault: self.fault.clone(),
+            fault: self.failure(),
+            findings: self.findings.clone(),
             has_own_messages: true,
         })
     }

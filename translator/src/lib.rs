@@ -20,6 +20,8 @@
 
 mod analysis;
 mod back;
+#[doc(hidden)]
+pub mod check;
 mod error;
 mod front;
 pub mod images;
@@ -32,14 +34,16 @@ mod passes;
 mod pipeline;
 mod source;
 mod target;
+pub mod tensor_map;
 #[cfg(test)]
 mod tests;
 
 pub use back::Translation;
+pub use check::{Finding, FindingKind, Findings, Participant};
 pub use error::{Error, ErrorKind, Location, Problem, Severity, Warning};
 pub use front::container::{extract, kernel_names, link_groups};
 pub use manifest::Manifest;
 pub use module::{Attributes, Module};
-pub use options::{MathMode, MemoryMode, Options, Packing, Shape};
+pub use options::{Checks, MathMode, MemoryMode, Options, Packing, Shape};
 pub use source::Source;
 pub use target::{Arithmetic, DriverFaults, Feature, FloatBehaviour, Target};

@@ -1,11 +1,14 @@
 //! The way in: parsed and linked PTX, from which kernels are translated.
 
+use crate::check::{self, Interpreter};
 use crate::front::link::{Linked, layout};
 use crate::front::{Kernel, extents, lower};
 use crate::ir::Storage;
 use crate::manifest::status::Site;
 use crate::manifest::{Parameter, Variables};
-use crate::{Error, Location, Options, Shape, Source, Target, Translation, Warning, pipeline};
+use crate::{
+    Error, Location, MathMode, Options, Shape, Source, Target, Translation, Warning, pipeline,
+};
 
 /// One or more translation units, parsed and linked.
 #[derive(Debug)]
@@ -120,6 +123,39 @@ impl Module {
     ) -> Result<Translation, Error> {
         let kernel = Kernel::new(&self.0, kernel, options, target, shape)?;
         pipeline::translate(&kernel).map_err(|diagnostic| self.0.sources.error(diagnostic))
+    }
+
+    /// A kernel as the runner's checks run it.
+    #[doc(hidden)]
+    pub fn interpreter(
+        &self,
+        kernel: &str,
+        options: &Options,
+        shape: &Shape,
+    ) -> Result<Interpreter, Error> {
+        let (options, target) =
+            (Options { math: MathMode::Exact, ..options.clone() }, Target::host());
+        let kernel = Kernel {
+            is_interpreted: true,
+            ..Kernel::new(&self.0, kernel, &options, &target, shape)?
+        };
+        pipeline::interpreter(&kernel).map_err(|diagnostic| self.0.sources.error(diagnostic))
+    }
+
+    /// Runs one of this module's interpreters over a grid, to its end or its first fault.
+    #[doc(hidden)]
+    pub fn interpret(
+        &self,
+        kernel: &Interpreter,
+        launch: check::Launch,
+        memory: &mut dyn check::Memory,
+    ) -> check::Outcome {
+        kernel.run(&self.0, launch, memory)
+    }
+
+    /// A kernel's `.reqnctapercluster`.
+    pub fn required_cluster(&self, kernel: &str) -> Option<[u32; 3]> {
+        extents(self.0.program.function(self.0.kernel(kernel).ok()?), "reqnctapercluster")
     }
 
     /// The kernel's intermediate form as text, for reading. Its format may change.

@@ -15,6 +15,59 @@ pub struct Options {
     pub check: bool,
     /// Keeps register names and PTX lines in the SPIR-V.
     pub debug_info: bool,
+    /// With any of these, the runner interprets kernels on the host. A translation ignores them.
+    #[serde(skip)]
+    pub checks: Checks,
+    /// Findings to leave out, each as `KERNEL:LINE` or `KERNEL:FILE:LINE`.
+    #[serde(skip)]
+    pub suppressed: Vec<String>,
+}
+
+/// What a launch is watched for. It is written as `all`, or as a list such as `race,init`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Checks {
+    /// Accesses that leave the buffer or variable that their pointer came from, or use freed memory.
+    pub memory: bool,
+    /// Races, and asynchronous work that is not waited for.
+    pub race: bool,
+    /// Reads of memory that nothing wrote.
+    pub init: bool,
+    /// Shuffles from inactive lanes, wrong masks and divergent barriers.
+    pub sync: bool,
+}
+
+impl Checks {
+    /// Every check.
+    pub const ALL: Self = Self { memory: true, race: true, init: true, sync: true };
+
+    /// Whether any is on.
+    pub fn any(self) -> bool {
+        self != Self::default()
+    }
+}
+
+impl Options {
+    /// Takes a value of `--check`: a yes or a no for [`check`](Self::check), or [`Checks`], which imply it.
+    pub fn set_check(&mut self, value: &str) -> Result<(), String> {
+        let (mut checks, mut check) = (Checks::default(), true);
+        for word in value.to_lowercase().split(',') {
+            match word.trim() {
+                "all" => checks = Checks::ALL,
+                "memory" => checks.memory = true,
+                "race" => checks.race = true,
+                "init" => checks.init = true,
+                "sync" => checks.sync = true,
+                "1" | "true" | "t" | "yes" | "y" | "on" => {}
+                "" | "0" | "false" | "f" | "no" | "n" | "off" => check = false,
+                other => {
+                    return Err(format!("`{other}` is none of all, memory, race, init and sync"));
+                }
+            }
+        }
+        (self.checks, self.check) = (checks, check || checks.any());
+        Ok(())
+    }
 }
 
 /// How a kernel reaches global memory.
@@ -78,6 +131,9 @@ pub struct Shape {
     /// Whether an invocation may run several threads. It needs a known [`block`](Self::block).
     #[serde(skip_serializing_if = "Packing::is_never")]
     pub packing: Packing,
+    /// Blocks in a cluster. Without it or `.reqnctapercluster`, each block is its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<[u32; 3]>,
 }
 
 /// When a warp is packed into one subgroup of fewer than 32 lanes. Its shuffles then need no barrier,

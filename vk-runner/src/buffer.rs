@@ -91,6 +91,11 @@ impl Buffer {
         self
     }
 
+    /// Makes the [`init` check](crate::Checks::init) take its bytes for ones that nothing has written.
+    pub fn forget(&self) {
+        self.context().heaps().note_unwritten(self.address()..self.address() + self.size);
+    }
+
     /// Its length in bytes.
     pub fn size(&self) -> u64 {
         self.size

@@ -128,7 +128,12 @@ impl Context {
     /// A buffer of so many bytes, which hold whatever they last did.
     pub fn allocate(&self, bytes: u64, memory: Memory) -> Result<Buffer, Error> {
         // CUDA promises 256 bytes, but programs have come to rely on what NVIDIA's driver gives.
-        Buffer::allocate(self, bytes, if bytes < 4096 { 512 } else { 4096 }, memory)
+        let buffer = Buffer::allocate(self, bytes, if bytes < 4096 { 512 } else { 4096 }, memory)?;
+        // The host writes its own memory unseen.
+        if memory == Memory::Device {
+            buffer.forget();
+        }
+        Ok(buffer)
     }
 
     /// Loads a module from PTX text, or from the bytes of any file that holds it.
@@ -150,7 +155,9 @@ impl Context {
     /// memory by its options, so these must have its memory mode, and can check only if it does.
     pub fn load_with(&self, program: &Program, options: &Options) -> Result<Module, Error> {
         let own = &self.0.options;
-        if options.memory != own.memory || (options.check && !own.check) {
+        if options.memory != own.memory
+            || ((options.check || options.checks.any()) && !(own.check || own.checks.any()))
+        {
             return Err(Error::Invalid("the context's memory does not suit these options".into()));
         }
         Module::load(self, program, Memory::Device, options)

@@ -2,7 +2,7 @@
 
 use ptx2spv_translator::{self as translator, Feature};
 
-use crate::Fault;
+use crate::{Fault, Report};
 
 const DEVICE_LOST: &str = "VK_ERROR_DEVICE_LOST";
 const WATCHDOG: &str = ": most often the system's watchdog has reset a GPU that one block kept busy for \
@@ -21,6 +21,9 @@ pub enum Error {
     /// The kernel trapped, failed an assertion, deadlocked or made a bad access.
     #[error(transparent)]
     Fault(Box<Fault>),
+    /// The launch ran to its end, but the [checks](crate::Checks) found errors in it.
+    #[error("{}", .0.findings)]
+    Findings(Box<Report>),
     /// The driver ended a loop early, and the launch could not be run again in a way that avoids it.
     #[error("the driver cut a loop short, so the results are wrong: {0}")]
     LoopCut(String),
@@ -113,6 +116,8 @@ pub enum ErrorKind {
     Trap,
     /// Every thread of a block waits for another.
     Deadlock,
+    /// The checks found errors.
+    Finding,
 }
 
 // Callers match these two mistakes as `Error::Invalid`, which has no room for a kind. So each has
@@ -133,6 +138,7 @@ impl Error {
             Self::Invalid(cause) if cause.starts_with(INVALID_LAUNCH) => ErrorKind::InvalidLaunch,
             Self::Invalid(_) => ErrorKind::InvalidArgument,
             Self::Fault(fault) => fault.kind,
+            Self::Findings(_) => ErrorKind::Finding,
             Self::LoopCut(_) => ErrorKind::Driver,
             Self::TimedOut | Self::Interrupted => ErrorKind::Timeout,
             Self::NoDevice(_) => ErrorKind::NoDevice,

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use ptx2spv_translator::Shape;
+use ptx2spv_translator::check::Interpreter;
 use ptx2spv_translator::manifest::Parameter;
 
 use crate::kernel::Kernel;
@@ -19,6 +20,7 @@ pub(crate) struct Function {
     name: String,
     pub(crate) parameters: Vec<Parameter>,
     kernels: Mutex<HashMap<Shape, Arc<Kernel>>>,
+    interpreters: Mutex<HashMap<Shape, Arc<Interpreter>>>,
     /// The bytes of dynamic shared memory in the first translation that had any, and where they start.
     first_shared: OnceLock<(u32, u32)>,
     /// Digests of the launches in which the driver has cut a loop short.
@@ -31,6 +33,7 @@ impl Function {
             name: name.to_owned(),
             parameters,
             kernels: Mutex::default(),
+            interpreters: Mutex::default(),
             first_shared: OnceLock::new(),
             long_launches: Mutex::default(),
         }
@@ -50,13 +53,29 @@ impl Function {
         Ok(kernel)
     }
 
+    pub(crate) fn interpreter(
+        &self,
+        module: &Module,
+        shape: &Shape,
+    ) -> Result<Arc<Interpreter>, Error> {
+        let mut known = locked(&self.interpreters);
+        if !known.contains_key(shape) {
+            let made = module.program.parsed().interpreter(&self.name, &module.options, shape)?;
+            known.insert(shape.clone(), made.into());
+        }
+        Ok(known[shape].clone())
+    }
+
     /// The dynamic shared memory to translate for, in a launch that asks for so many bytes.
     ///
     /// Most kernels are only ever launched with one size, which they get exactly. Other sizes are rounded
     /// up so as to share translations, unless the kernel or a check could tell.
     pub(crate) fn room_for(&self, module: &Module, bytes: u32) -> u32 {
         let context = &module.context.0;
-        let can_tell = bytes == 0 || module.options.check || module.program.asks_shared_size;
+        let can_tell = bytes == 0
+            || module.options.check
+            || module.options.checks.any()
+            || module.program.asks_shared_size;
         let Some(&(_, start)) =
             self.first_shared.get().filter(|first| first.0 != bytes && !can_tell)
         else {

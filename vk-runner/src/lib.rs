@@ -47,7 +47,9 @@ mod vulkan;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use ptx2spv_translator as translator;
-pub use ptx2spv_translator::{MathMode, MemoryMode, Options, Packing, Source, Target};
+pub use ptx2spv_translator::{
+    Checks, Finding, Findings, MathMode, MemoryMode, Options, Packing, Source, Target,
+};
 
 pub use crate::batch::{Batch, Region, Rows};
 pub use crate::buffer::Buffer;
@@ -58,7 +60,7 @@ pub use crate::heaps::{Addresses, Memory};
 pub use crate::images::{Handle, Image, ImageLayout, Reading};
 pub use crate::launch::{Argument, Launch, Prepared, Printed, Report};
 pub use crate::module::{Module, Program};
-pub use crate::status::Fault;
+pub use crate::status::{Fault, append_findings};
 pub use crate::stream::{Event, Stream};
 
 /// Locks a mutex. One thread's panic is no reason to stop the others.

@@ -113,6 +113,8 @@ driver_calls! {
     [] cuFuncGetParamInfo(function: Handle, index: usize, offset: Out<usize>, size: Out<usize>);
     [] cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(blocks: Out<i32>, function: Handle, threads: i32, shared: u64, flags: u32);
     [] cuOccupancyAvailableDynamicSMemPerBlock(bytes: Out<u64>, function: Handle, blocks: i32, threads: i32);
+    [] cuOccupancyMaxActiveClusters(count: Out<i32>, function: Handle, config: In<LaunchConfig>);
+    [] cuOccupancyMaxPotentialClusterSize(size: Out<i32>, function: Handle, config: In<LaunchConfig>);
     [] cuLaunchKernelEx(config: In<LaunchConfig>, function: Handle, arguments: Arguments, extra: In<usize>);
 
     [] cuMemAlloc_v2(address: Out<Address>, bytes: u64);

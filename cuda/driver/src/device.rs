@@ -88,8 +88,9 @@ fn attribute(Process { capacity, settings, .. }: &Process, attribute: u32) -> Re
         97 => unit.block_shared_bytes(),
         106 => unit.blocks,
         111 => unit.reserved_bytes,
-        126 => 1,              // memory synchronization domains
-        131 | 134 => u32::MAX, // NUMA nodes: none
+        120 | 127 => (settings.arch >= 90).into(), // clusters, and tensor maps
+        126 => 1,                                  // memory synchronization domains
+        131 | 134 => u32::MAX,                     // NUMA nodes: none
         // The extents of textures and surfaces.
         21 | 42 | 55 | 61 | 77 => line,
         22 | 23 | 27 | 28 | 45 | 46 | 52 | 53 | 56 | 57 | 63 | 64 | 66 | 67 | 70 | 71 | 73 | 74 => {

@@ -1,5 +1,5 @@
 //! The documented calls that are not supported: sharing with graphics, other processes and other devices; virtual
-//! memory; green contexts; tensor maps; and the forms from before CUDA had 64-bit pointers. They are exported so
+//! memory; green contexts; wide `im2col`; and the forms from before CUDA had 64-bit pointers. They are exported so
 //! that a program which names one can still start.
 
 cuda_api::lacking! {
@@ -77,12 +77,10 @@ cuda_api::lacking! {
     cuMipmappedArrayGetSparseProperties(11010) cuModuleGetGlobal(2000)
     cuMulticastAddDevice(12010) cuMulticastBindAddr(12010) cuMulticastBindMem(12010)
     cuMulticastCreate(12010) cuMulticastGetGranularity(12010) cuMulticastUnbind(12010)
-    cuOccupancyMaxActiveClusters(11070) cuOccupancyMaxPotentialClusterSize(11070)
     cuParamSetSize(2000) cuParamSetTexRef(2000) cuParamSetf(2000) cuParamSeti(2000)
     cuParamSetv(2000) cuSignalExternalSemaphoresAsync(10000, ptsz)
     cuStreamBatchMemOp(8000, ptsz) cuStreamBatchMemOp_v2(11070, ptsz)
-    cuTensorMapEncodeIm2col(12000) cuTensorMapEncodeIm2colWide(12080)
-    cuTensorMapEncodeTiled(12000) cuTensorMapReplaceAddress(12000) cuTexRefCreate(2000)
+    cuTensorMapEncodeIm2colWide(12080) cuTexRefCreate(2000)
     cuTexRefDestroy(2000) cuTexRefGetAddress(2000) cuTexRefSetAddress(2000)
     cuTexRefSetAddress2D(2020) cuWGLGetDevice(2020) cuWaitExternalSemaphoresAsync(10000, ptsz)
 }

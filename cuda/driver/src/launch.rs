@@ -16,7 +16,7 @@ use crate::device::{MAX_BLOCK, MAX_BLOCK_THREADS, MAX_GRID, MULTIPROCESSORS};
 use crate::operation::Operation;
 use crate::process::Process;
 use crate::stream::{Lane, lane};
-use crate::{errors, event, images, memory, occupancy};
+use crate::{errors, event, findings, images, memory, occupancy};
 
 /// The keys of a launch's `extra`.
 const END: usize = 0;
@@ -29,6 +29,7 @@ pub struct KernelLaunch {
     pub function: Arc<Function>,
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    pub cluster: Option<[u32; 3]>,
     pub shared: u32,
     pub arguments: Vec<u8>,
     pub is_cooperative: bool,
@@ -52,6 +53,7 @@ impl KernelLaunch {
         let mut arguments = pack(&function.entry.parameters, node.arguments, node.extra)?;
         memory::redirect_registered(&mut arguments);
         Ok(Self {
+            cluster: function.entry.preferred_cluster(),
             function,
             grid,
             block,
@@ -83,6 +85,7 @@ impl KernelLaunch {
         let launch = Launch::new(&entry.name, self.grid, self.block).shared(self.shared);
         let launch =
             views.offer(launch.packed(self.arguments.clone()).cooperative(self.is_cooperative));
+        let launch = self.cluster.into_iter().fold(launch, Launch::cluster);
         let launch = process.settings.timeout.into_iter().fold(launch, Launch::timeout);
         let prepared = module.loaded.prepare(launch).map_err(|error| errors::report(&error))?;
         let views = views.used_by(&prepared).map_err(errors::status)?;
@@ -110,6 +113,11 @@ impl KernelLaunch {
         prepared: Prepared,
     ) -> Result<Printed, Error> {
         let (name, outcome) = (&self.function.entry.name, batch.launch(prepared));
+        match &outcome {
+            Ok(printed) => findings::add(&printed.findings, false),
+            Err(Error::Fault(fault)) => findings::add(&fault.findings, true),
+            Err(_) => {}
+        }
         match (&outcome, process.settings.timeout) {
             (Ok(printed), _) if printed.is_cut_short => {
                 say(format_args!(
@@ -185,8 +193,15 @@ pub fn with_attribute(
     match id {
         LaunchAttribute::COOPERATIVE if words[0] != 0 => launch.cooperative(),
         LaunchAttribute::COOPERATIVE => Ok(KernelLaunch { is_cooperative: false, ..launch }),
-        LaunchAttribute::CLUSTER if words.iter().any(|&side| side > 1) => {
-            Err(lacks("a cluster of several blocks"))
+        LaunchAttribute::CLUSTER if words.contains(&0) => Ok(launch),
+        LaunchAttribute::CLUSTER => {
+            let divides = (0..3).all(|axis| launch.grid[axis].is_multiple_of(words[axis]));
+            if !divides
+                || words.into_iter().fold(1, u32::saturating_mul) > occupancy::MAX_CLUSTER_BLOCKS
+            {
+                return Err(Status::INVALID_CLUSTER_SIZE);
+            }
+            Ok(KernelLaunch { cluster: Some(words), ..launch })
         }
         LaunchAttribute::DEVICE_UPDATABLE if words[0] != 0 => {
             Err(lacks("a node that kernels update"))

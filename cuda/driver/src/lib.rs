@@ -13,6 +13,7 @@ mod device;
 mod entries;
 mod errors;
 mod event;
+mod findings;
 mod graph;
 mod handles;
 mod images;
@@ -27,6 +28,7 @@ mod record;
 mod settings;
 mod stream;
 mod system;
+mod tensor_maps;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use cuda_api::types::Handle;
-use cuda_api::{Out, Result, call, require};
+use cuda_api::types::{Handle, LaunchAttribute, LaunchConfig};
+use cuda_api::{In, Out, Result, call, require};
 
 use crate::code::Entry;
 use crate::context;
@@ -104,4 +104,38 @@ fn cuOccupancyAvailableDynamicSMemPerBlock(
     let free =
         share.saturating_sub(entry.attributes()?.shared_bytes + u64::from(unit.reserved_bytes));
     bytes.set(free.min(entry.max_dynamic_shared()?.into()))
+}
+
+/// The most blocks in a cluster, and the most that every GPU with clusters takes.
+pub const MAX_CLUSTER_BLOCKS: u32 = 16;
+const PORTABLE_CLUSTER_BLOCKS: i32 = 8;
+
+#[call(11070)]
+fn cuOccupancyMaxPotentialClusterSize(
+    size: Out<i32>,
+    function: Handle,
+    config: In<LaunchConfig>,
+) -> Result {
+    entry(function, 0).and(config.get())?;
+    size.set(PORTABLE_CLUSTER_BLOCKS)
+}
+
+#[call(11070)]
+fn cuOccupancyMaxActiveClusters(
+    count: Out<i32>,
+    function: Handle,
+    config: In<LaunchConfig>,
+) -> Result {
+    let (entry, config) = (entry(function, 0)?, config.get()?);
+    let given = config
+        .attributes
+        .list(config.attribute_count as usize)?
+        .iter()
+        .find(|one| one.id == LaunchAttribute::CLUSTER);
+    let given =
+        given.map(|one| [one.value[0] as u32, (one.value[0] >> 32) as u32, one.value[1] as u32]);
+    let [ranks, threads] = [given.or(entry.preferred_cluster()).unwrap_or([1; 3]), config.block]
+        .map(|sides| sides.into_iter().fold(1, u32::saturating_mul));
+    require(ranks > 0 && threads > 0)?;
+    count.set((blocks(&entry, threads, config.shared.into())? * MULTIPROCESSORS / ranks) as i32)
 }

@@ -14,7 +14,7 @@ use ptx2spv_runner::{self as runner, Addresses, Capacity, Device};
 use crate::context::Context;
 use crate::record::Recorder;
 use crate::settings::Settings;
-use crate::{handles, locked, system};
+use crate::{findings, handles, locked, system};
 
 /// At exit, work that is in flight gets so long to end.
 const GRACE: Duration = Duration::from_secs(10);
@@ -145,11 +145,12 @@ pub fn before_work() {
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     let Ok(process) = process() else { return };
     let limit = if HAS_LEFT_MAIN.load(SeqCst) { GRACE / 10 } else { GRACE };
-    if !std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| process.settle(limit)))
-        .unwrap_or(false)
-    {
-        // The handlers that are left would crash the driver, and the crash would replace the status.
-        system::exit_now(status);
+    let end = || (process.settle(limit), findings::conclude(&process.settings, status));
+    let (is_idle, wanted) =
+        std::panic::catch_unwind(std::panic::AssertUnwindSafe(end)).unwrap_or((false, status));
+    // Unless the device is idle, the handlers that are left would crash the driver and replace the status.
+    if !is_idle || wanted != status {
+        system::exit_now(wanted);
     }
     IS_UNLOADING.store(true, SeqCst);
 }

@@ -12,6 +12,8 @@ pub struct Settings {
     pub options: Options,
     pub target: Option<Target>,
     pub strict: bool,
+    /// The file that findings are added to.
+    pub findings: Option<PathBuf>,
     pub timeout: Option<Duration>,
     /// The compute capability, as 89 for 8.9.
     pub arch: u32,
@@ -56,7 +58,11 @@ impl Settings {
             [("descriptor", MemoryMode::Descriptor), ("address", MemoryMode::Address)],
         )?;
         options.math = choice("MATH", [("exact", MathMode::Exact), ("fast", MathMode::Fast)])?;
-        (options.check, options.debug_info) = (is_on("CHECK")?, is_on("DEBUG_INFO")?);
+        variable("CHECK", |text| options.set_check(text).ok())?;
+        options.suppressed =
+            variable("SUPPRESS", |text| Some(text.split(',').map(Into::into).collect()))?
+                .unwrap_or_default();
+        options.debug_info = is_on("DEBUG_INFO")?;
         let seconds = |text: &str| {
             Duration::try_from_secs_f64(text.parse().ok()?).ok().filter(|time| !time.is_zero())
         };
@@ -72,6 +78,7 @@ impl Settings {
             device,
             options,
             target: variable("TARGET", target)?,
+            findings: parsed("FINDINGS")?,
             strict: is_on("STRICT")?,
             timeout: variable("TIMEOUT", seconds)?,
             arch: variable("ARCH", arch)?.unwrap_or(DEFAULT_ARCH),

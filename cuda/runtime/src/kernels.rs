@@ -42,7 +42,26 @@ thread_local! {
     static CONFIGS: ManuallyDrop<RefCell<Vec<Config<'static>>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
-impl Config<'_> {
+impl<'a> Config<'a> {
+    fn for_driver(self) -> LaunchConfig<'a> {
+        let Self {
+            grid: Dim3(grid),
+            block: Dim3(block),
+            shared,
+            stream,
+            attributes,
+            attribute_count,
+        } = self;
+        LaunchConfig {
+            grid,
+            block,
+            shared: shared.try_into().unwrap_or(u32::MAX),
+            stream,
+            attributes,
+            attribute_count,
+        }
+    }
+
     fn plain(grid: Dim3, block: Dim3, shared: u64, stream: Handle) -> Self {
         Self { grid, block, shared, stream, attributes: In::NULL, attribute_count: 0 }
     }
@@ -91,22 +110,7 @@ fn is_impossible(grid: [u32; 3], block: [u32; 3]) -> bool {
 
 #[call(ptsz)]
 fn cudaLaunchKernelExC(config: In<Config>, function: usize, arguments: Arguments) -> Result {
-    let Config {
-        grid: Dim3(grid),
-        block: Dim3(block),
-        shared,
-        stream,
-        attributes,
-        attribute_count,
-    } = config.get()?;
-    let config = LaunchConfig {
-        grid,
-        block,
-        shared: shared.try_into().unwrap_or(u32::MAX),
-        stream,
-        attributes,
-        attribute_count,
-    };
+    let config @ LaunchConfig { grid, block, .. } = config.get()?.for_driver();
     match driver::cuLaunchKernelEx(In::from(&config), kernel(function)?, arguments, In::NULL) {
         Err(Status::INVALID_VALUE) if is_impossible(grid, block) => {
             Err(Status::INVALID_CONFIGURATION)
@@ -243,4 +247,26 @@ fn cudaOccupancyAvailableDynamicSMemPerBlock(
     threads: i32,
 ) -> Result {
     driver::cuOccupancyAvailableDynamicSMemPerBlock(bytes, kernel(function)?, blocks, threads)
+}
+
+#[call]
+fn cudaOccupancyMaxActiveClusters(count: Out<i32>, function: usize, config: In<Config>) -> Result {
+    driver::cuOccupancyMaxActiveClusters(
+        count,
+        kernel(function)?,
+        In::from(&config.get()?.for_driver()),
+    )
+}
+
+#[call]
+fn cudaOccupancyMaxPotentialClusterSize(
+    size: Out<i32>,
+    function: usize,
+    config: In<Config>,
+) -> Result {
+    driver::cuOccupancyMaxPotentialClusterSize(
+        size,
+        kernel(function)?,
+        In::from(&config.get()?.for_driver()),
+    )
 }

@@ -35,7 +35,6 @@ cuda_api::lacking! {
     cudaMemPoolExportToShareableHandle() cudaMemPoolImportFromShareableHandle()
     cudaMemPoolImportPointer() cudaMemcpy3DBatchAsync(ptsz)
     cudaMipmappedArrayGetMemoryRequirements() cudaMipmappedArrayGetSparseProperties()
-    cudaOccupancyMaxActiveClusters() cudaOccupancyMaxPotentialClusterSize()
     cudaSignalExternalSemaphoresAsync(ptsz) cudaVDPAUGetDevice() cudaVDPAUSetVDPAUDevice()
     cudaWaitExternalSemaphoresAsync(ptsz)
 }

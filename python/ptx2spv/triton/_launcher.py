@@ -16,6 +16,8 @@ from .._launch import Value
 from ..errors import ArgumentTypeError, ArgumentValueError
 
 _FLOATS = {"fp16": "f2", "fp32": "f4", "f32": "f4", "fp64": "f8"}
+# The code of tf32 among the types of a tensor map.
+_TF32 = 11
 
 
 class Function:
@@ -59,14 +61,18 @@ class Launcher:
     def _launch(self, grid: _launch.Triple, function: Function, given: tuple[object, ...]) -> None:
         metadata = self._metadata
         scratch = self._scratch(grid[0] * grid[1] * grid[2] * metadata.num_ctas)
+        maps = iter(getattr(metadata, "tensordesc_meta", None) or ())
         values = [
             _pack(str(name), ty, value)
             for (name, whole), argument in zip(self._signature.items(), given, strict=True)
-            for ty, value in _flatten(whole, argument)
+            for ty, value in _flatten(whole, argument, maps)
         ]
         values += [_pointer("scratch", memory) for memory in scratch]
-        extents = grid, (32 * metadata.num_warps, 1, 1), metadata.shared
-        request = _launch.Request(extents, values, [], metadata.launch_cooperative_grid, True)
+        # A program of several blocks is a cluster.
+        ranks, is_cooperative = metadata.num_ctas, metadata.launch_cooperative_grid
+        extents = (grid[0] * ranks, *grid[1:]), (32 * metadata.num_warps, 1, 1), metadata.shared
+        cluster = (ranks, 1, 1) if ranks > 1 else None
+        request = _launch.Request(extents, values, [], is_cooperative, True, cluster)
         _launch.run(function.under(drivers.active.flags), request)
 
     def _scratch(self, blocks: int) -> list[object]:
@@ -87,13 +93,15 @@ class Launcher:
         ]
 
 
-def _flatten(ty: Any, value: Any) -> Iterator[tuple[str, Any]]:
+def _flatten(ty: Any, value: Any, maps: Iterator[dict[str, Any]]) -> Iterator[tuple[str, Any]]:
     """The type and the value of each `.param` that an argument stands for."""
     if isinstance(ty, tuple):
         for inner, field in zip(ty, value, strict=True):
-            yield from _flatten(inner, field)
+            yield from _flatten(inner, field, maps)
     elif ty.startswith("tensordesc"):
-        yield from zip(expand_signature([ty], None, ""), decompose_descriptor(value), strict=True)
+        layout = next(maps, None)
+        fields = [(value, layout), *value.shape, *value.strides] if layout else decompose_descriptor(value)
+        yield from zip(expand_signature([ty], layout, "map"), fields, strict=True)
     elif ty != "constexpr":
         yield ty, value
 
@@ -101,6 +109,8 @@ def _flatten(ty: Any, value: Any) -> Iterator[tuple[str, Any]]:
 def _pack(name: str, ty: str, value: Any) -> Value:
     if ty[0] == "*":
         return _pointer(name, value)
+    if ty == "map":
+        return _tensor_map(name, *value)
     if ty == "bf16":
         return bfloat16(value)
     if ty in _FLOATS:
@@ -109,6 +119,21 @@ def _pack(name: str, ty: str, value: Any) -> Value:
     # Triton's own launcher casts as C does.
     size = max(int(ty[1:]) // 8, 1)
     return (int(value) & (1 << 8 * size) - 1).to_bytes(size, "little")
+
+
+def _tensor_map(name: str, descriptor: Any, layout: dict[str, Any]) -> Value:
+    """From `sm_90` on, a descriptor is a tensor map. Triton lists its slowest dimension first."""
+    if layout["fp4_padded"] or layout.get("is_im2col"):
+        raise ArgumentValueError(f"argument `{name}`: only plain, tiled descriptors are supported")
+    strides = [stride * layout["elem_size"] for stride in descriptor.strides[-2::-1]]
+    encoded = _native.encode_tensor_map(
+        _TF32 if getattr(descriptor, "round_f32_to_tf32", False) else layout["elem_type"],
+        descriptor.base.data_ptr(),
+        (list(descriptor.shape)[::-1], strides, list(layout["block_size"])[::-1]),
+        16 << layout["swizzle"] if layout["swizzle"] else 0,
+        descriptor.padding == "nan",
+    )
+    return [_pointer(name, descriptor.base), *(encoded[at : at + 8] for at in range(8, 128, 8))]
 
 
 def _pointer(name: str, value: Any) -> Value:

@@ -21,7 +21,7 @@ Examples:
   ptx2spv exec --check -- python3 -m pytest tests     find accesses out of bounds
   ptx2spv exec --record cases -- ./saxpy              save its launches for `ptx2spv test cases`
 
-The exit status is the program's.";
+The exit status is the program's, or 3 if that is 0 and `--check=all` has found an error.";
 
 /// Runs a CUDA program on a Vulkan device
 #[derive(clap::Args)]
@@ -76,6 +76,7 @@ pub fn execute(arguments: Arguments, invocation: &Invocation) -> Result<(), Fail
     let Arguments { command, arch, timeout, record, translation, device } = arguments;
     // What would fail in the libraries fails here, with this program's own message and status.
     translation.target()?;
+    translation.start_findings()?;
     device.open()?;
     if let Some(folder) = &record.record {
         std::fs::create_dir_all(folder)

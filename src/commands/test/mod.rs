@@ -92,6 +92,7 @@ pub fn execute(mut arguments: Arguments, invocation: &Invocation) -> Result<(), 
         find_cases(&arguments.paths)?.into_iter().skip(shard - 1).step_by(shards).collect();
     // What every case would trip on is said once. This also probes the device once for all.
     arguments.flags.translation.target()?;
+    arguments.flags.translation.start_findings()?;
     let is_gpu = check_device(&arguments.flags)?;
 
     // The reset of a GPU would fail the cases that run beside its cause.

@@ -22,8 +22,9 @@ pub(super) fn run_apart<'a>(path: &'a Path, invocation: &Invocation) -> Verdict<
         .output();
     // Some drivers write to standard error in every process, which is not worth repeating.
     let warnings = ended.as_ref().ok().filter(|ended| ended.status.success());
-    let warnings =
-        warnings.map(|ended| text(&ended.stderr)).filter(|said| said.contains("warning: "));
+    let warnings = warnings
+        .map(|ended| text(&ended.stderr))
+        .filter(|said| said.contains("warning: ") || said.contains("note: "));
     let result = ended
         .map_err(|error| Failure::file(path, format!("cannot start a process for it: {error}")))
         .and_then(|ended| {
@@ -57,6 +58,7 @@ pub(super) fn run_here(path: &Path, arguments: &Arguments) -> Result<&'static st
     }
     let outcome = session.outcome(&case)?;
     drop(session);
+    outcome.tell_findings(&arguments.flags)?;
     case.read_expected(&outcome.addresses)?;
     if arguments.bless
         && outcome.fault.is_none()

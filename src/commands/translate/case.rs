@@ -113,6 +113,7 @@ fn shape(
     let mut shape = Shape::default();
     (shape.block, shape.images, shape.heaps) =
         (Some(launch.block), Some(images), may_alias.then_some(1));
+    shape.cluster = launch.cluster;
     shape.dynamic_shared = Some(program.dynamic_shared(&built).map_err(at_launch)?);
     Ok(shape)
 }

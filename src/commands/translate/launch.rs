@@ -14,6 +14,9 @@ pub(super) struct LaunchFlags {
     /// Translate for blocks of just this size, which lets warps use subgroup operations
     #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_block, conflicts_with = "case")]
     block: Option<[u32; 3]>,
+    /// Translate for clusters of so many blocks
+    #[arg(long, value_name = "X[,Y[,Z]]", value_parser = parse_block, conflicts_with = "case")]
+    cluster: Option<[u32; 3]>,
     /// Translate for just so many bytes of dynamic shared memory
     #[arg(long, value_name = "BYTES", conflicts_with = "case")]
     shared: Option<u32>,
@@ -89,6 +92,7 @@ impl LaunchFlags {
             return Err(Failure::input(format!("kernel `{name}`: {cause}")));
         }
         let mut shape = Shape::default();
+        shape.cluster = self.cluster;
         (shape.block, shape.dynamic_shared, shape.packing) =
             (self.block, self.shared, self.packing());
         if !self.image.is_empty() {

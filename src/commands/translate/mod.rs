@@ -72,6 +72,11 @@ struct Job {
 /// The jobs, and why each unit that could not be read was refused.
 fn find_jobs(arguments: &Arguments) -> Result<(Vec<Job>, Vec<Error>), Failure> {
     let Arguments { selection, launch, .. } = arguments;
+    if arguments.translation.options().checks.any() {
+        return Err(Failure::input(
+            "those checks run on the host, so a module cannot hold them; plain `--check` can",
+        ));
+    }
     let Some(path) = &arguments.case else {
         let library = selection.load()?;
         let job = |kernel: library::Kernel| {
@@ -212,7 +217,6 @@ fn take_variables(manifest: &mut Manifest) -> Option<(String, Vec<u8>)> {
     let contents = json(&manifest.variables);
     let name = format!("variables-{:016x}.json", XxHash3_64::oneshot(&contents));
     manifest.variables.items.clear();
-    (manifest.version, manifest.variables_file) =
-        (manifest::VERSION_WITH_VARIABLES_FILE, Some(name.clone()));
+    (manifest.version, manifest.variables_file) = (manifest::EXTENDED_VERSION, Some(name.clone()));
     Some((name, contents))
 }

@@ -85,6 +85,7 @@ fn check_statable(case: &Case, programs: &Programs) -> Result<(), Failure> {
             (launch.arguments.iter().any(is_local), "a `shared` argument"),
             (launch.global_offset != [0; 3], "`global_offset`"),
             (!launch.envregs.is_empty(), "`envreg`"),
+            (!case.memory.tensor_maps.is_empty(), "our layout of a tensor map"),
         ];
         flaws.into_iter().filter(|&(is_there, _)| is_there).map(|(_, what)| (&launch.place, what))
     });
@@ -201,16 +202,22 @@ impl Native {
                 .iter()
                 .map(|&offset| In::from(bytes.get(offset as usize..).unwrap_or_default())),
         );
+        let attribute = |id, [x, y, z]: [u32; 3]| LaunchAttribute {
+            id,
+            value: [u64::from(y) << 32 | u64::from(x), z.into(), 0, 0, 0, 0, 0, 0],
+        };
         let cooperative =
-            LaunchAttribute { id: LaunchAttribute::COOPERATIVE, value: [1, 0, 0, 0, 0, 0, 0, 0] };
+            launch.cooperative.then(|| attribute(LaunchAttribute::COOPERATIVE, [1, 0, 0]));
+        let cluster = launch.cluster.map(|sides| attribute(LaunchAttribute::CLUSTER, sides));
+        let attributes = Vec::from_iter(cooperative.into_iter().chain(cluster));
         let Launch { grid, block, shared, .. } = *launch;
         let config = LaunchConfig {
             grid,
             block,
             shared,
             stream: 0,
-            attributes: In::from(&cooperative),
-            attribute_count: launch.cooperative.into(),
+            attributes: In::from(&attributes[..]),
+            attribute_count: attributes.len() as u32,
         };
         let new_event = || result(|event| driver::cuEventCreate(event, 0));
         let (start, end) = (new_event()?, new_event()?);
@@ -287,6 +294,13 @@ impl Session for Native {
         }
         let (addresses, printed, fault) =
             (self.addresses.clone(), self.printed.clone(), self.fault.clone());
-        Ok(Outcome { results, addresses, printed, fault, has_own_messages: false })
+        Ok(Outcome {
+            results,
+            addresses,
+            printed,
+            fault,
+            findings: Default::default(),
+            has_own_messages: false,
+        })
     }
 }

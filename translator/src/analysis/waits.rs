@@ -56,6 +56,11 @@ impl Body<'_> {
         &self.nest.function[value]
     }
 
+    /// Whether other blocks can write this one's shared memory.
+    fn is_in_cluster(&self) -> bool {
+        self.nest.function.shared.cluster_counts.is_some()
+    }
+
     fn as_wait(&self) -> Option<Wait> {
         let inputs = self.exit_inputs();
         let mut reads = self.reads_among(&inputs);
@@ -68,8 +73,10 @@ impl Body<'_> {
             });
         }
         let spins = |&read: &Value| self.only_looks(read) && !self.varies(self.inst(read).args[0]);
-        let is_global =
-            reads.iter().any(|&read| shared_with_others(self.inst(read).op) == Some(Space::Global));
+        let is_global = self.is_in_cluster()
+            || reads
+                .iter()
+                .any(|&read| shared_with_others(self.inst(read).op) == Some(Space::Global));
         Some(Wait {
             header: self.header,
             position: self.inst(*reads.first()?).position,
@@ -95,8 +102,9 @@ impl Body<'_> {
         let counts = |(value, inst): &(Value, &Inst)| {
             inputs.contains(value)
                 && (is_ordered(inst.op) || has_fence || is_stuck)
-                && shared_with_others(inst.op)
-                    .is_some_and(|space| space == Space::Global || !has_barrier)
+                && shared_with_others(inst.op).is_some_and(|space| {
+                    space == Space::Global || !has_barrier || self.is_in_cluster()
+                })
         };
         self.insts().filter(counts).map(|(value, _)| value).collect()
     }

@@ -17,12 +17,12 @@ use self::arrays::Bindings;
 use self::body::Body;
 use self::inputs::Inputs;
 use self::writer::{Id, Section, Writer, text};
-use crate::error::{Diagnostic, Span};
+use crate::error::Diagnostic;
 use crate::front::Kernel;
 use crate::front::lower::SourceLines;
 use crate::ir::numbers::Routine;
 use crate::ir::{self, LOCKS, Sites, Structured};
-use crate::manifest::status::{Site, WAITING_SITES};
+use crate::manifest::status::WAITING_SITES;
 use crate::manifest::{self, Assumptions, Manifest, Status, Workgroup};
 use crate::passes::{
     floats::Callee,
@@ -197,26 +197,8 @@ impl Emitter<'_> {
     }
 
     fn status(&self) -> Status {
-        let module = self.kernel.module;
         let site = |(kind, position): &(_, u32)| {
-            let (file, at) = module.sources.locate(Span { start: *position, end: *position });
-            let in_force = self.interface.source_lines.range(..=position).next_back();
-            let source = in_force.and_then(|(_, loc)| *loc).and_then(|(unit, file, line)| {
-                let files = &module.program.units[unit as usize].files;
-                files
-                    .iter()
-                    .find(|(number, _)| *number == file)
-                    .map(|(_, path)| format!("{path}:{line}"))
-            });
-            let text = at.text.trim().chars().take(200).collect();
-            Site {
-                kind: Clone::clone(kind),
-                file: file.to_owned(),
-                line: at.line,
-                column: at.column,
-                text,
-                source,
-            }
+            self.interface.source_lines.site(self.kernel.module, kind, *position)
         };
         let Interface { prints, confined_writes, detects_cut_loops, .. } = self.interface;
         let Prints { formats, copies_strings } = prints.clone().unwrap_or_default();
@@ -247,7 +229,11 @@ impl Emitter<'_> {
             variables.items.push(heap);
         }
         Manifest {
-            version: manifest::VERSION,
+            version: if kernel.ranks() > 1 {
+                manifest::EXTENDED_VERSION
+            } else {
+                manifest::VERSION
+            },
             kernel: kernel.syntax.name.text.to_string(),
             entry_point: ENTRY_POINT.to_owned(),
             address_bits: kernel.pointer.bits(),
@@ -266,6 +252,7 @@ impl Emitter<'_> {
                 multiple_of: collectives.subgroup_size.unwrap_or(1),
                 required_block: kernel.required_block(),
                 max_threads: kernel.declared_max_threads(),
+                cluster: (kernel.ranks() > 1).then_some(kernel.cluster),
                 threads_per_invocation: Some(threads).filter(|&threads| threads > 1),
             },
             specialization: self.inputs.specialization(),

@@ -5,12 +5,15 @@
 use super::link::{ItemId, Linked, layout};
 use super::syntax::ast;
 use crate::error::{Diagnostic, Span};
-use crate::ir::{Build, Builder, Input, Known, Ty, Value};
+use crate::ir::{Build, Builder, Input, Known, Scope, Ty, Value, windows};
 use crate::manifest::{Hidden, Parameter, SpecializationKind, Variable, malloc};
 use crate::{Error, MemoryMode, Options, Problem, Shape, Target};
 
 /// The most threads in a block, as in CUDA.
 pub(crate) const MAX_THREADS: u32 = 1024;
+
+/// The most blocks in a cluster, as on an H100.
+const MAX_RANKS: u32 = 16;
 
 pub(crate) struct Kernel<'a> {
     pub(crate) module: &'a Linked,
@@ -24,6 +27,10 @@ pub(crate) struct Kernel<'a> {
     pub(crate) pointer: Ty,
     /// The block's extents, where the shape or the kernel fixes them.
     pub(crate) block: Option<[u32; 3]>,
+    /// The blocks of a cluster, on each axis.
+    pub(crate) cluster: [u32; 3],
+    /// Whether it is for the checks' interpreter, not for a device.
+    pub(crate) is_interpreted: bool,
 }
 
 impl<'a> Kernel<'a> {
@@ -49,7 +56,15 @@ impl<'a> Kernel<'a> {
                 ));
             }
         }
+        let cluster = shape.cluster.or(extents(kernel, "reqnctapercluster")).unwrap_or([1; 3]);
+        if !(1..=MAX_RANKS).contains(&cluster.into_iter().fold(1, u32::saturating_mul)) {
+            let problem =
+                Problem::invalid(format!("a cluster has 1 to {MAX_RANKS} blocks, not {cluster:?}"));
+            return Err(error(problem.at(kernel.name.span)));
+        }
         Ok(Self {
+            cluster,
+            is_interpreted: false,
             module,
             options,
             target,
@@ -189,6 +204,42 @@ impl<'a> Kernel<'a> {
             b.input(Input::Hidden(Hidden::DispatchBase { axis })),
         );
         b.add(within, base)
+    }
+
+    /// `%cluster_nctarank`.
+    pub(crate) fn ranks(&self) -> u32 {
+        self.cluster.iter().product()
+    }
+
+    /// The narrowest scope that holds a whole cluster.
+    pub(crate) fn cluster_scope(&self) -> Scope {
+        if self.ranks() > 1 { Scope::Device } else { Scope::Block }
+    }
+
+    /// `%cluster_ctaid`. A dispatch holds whole clusters.
+    pub(crate) fn place_in_cluster(&self, b: &mut Builder, axis: usize) -> Value {
+        if self.cluster[axis] == 1 {
+            return b.word(0);
+        }
+        let id = b.input(Input::WorkgroupId(axis as u8));
+        b.rem_u(id, u64::from(self.cluster[axis]))
+    }
+
+    /// `%cluster_ctarank`.
+    pub(crate) fn rank(&self, b: &mut Builder) -> Value {
+        (0..3).rfold(b.word(0), |rank, axis| {
+            let (slower, own) =
+                (b.mul(rank, u64::from(self.cluster[axis])), self.place_in_cluster(b, axis));
+            b.add(slower, own)
+        })
+    }
+
+    /// The rank of the block that a shared address lies in.
+    pub(crate) fn rank_of(&self, b: &mut Builder, address: Value) -> Value {
+        let (tag, own) = (b.shr_u(address, windows::RANK_SHIFT), self.rank(b));
+        let named = b.sub(tag, 1);
+        let is_named = b.lt_u(named, u64::from(self.ranks()));
+        b.select(is_named, named, own)
     }
 
     pub(crate) fn dynamic_shared_bytes(&self, b: &mut Builder) -> Value {

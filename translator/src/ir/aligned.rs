@@ -26,6 +26,17 @@ impl Builder {
         );
     }
 
+    /// `choices[index]`, of a power of two of them.
+    pub(crate) fn pick(&mut self, index: Value, choices: &[Value]) -> Value {
+        if let [only] = choices {
+            return *only;
+        }
+        let (low, high) = choices.split_at(choices.len() / 2);
+        let bit = self.and(index, low.len() as u64);
+        let (is_high, low, high) = (self.ne(bit, 0), self.pick(index, low), self.pick(index, high));
+        self.select(is_high, high, low)
+    }
+
     /// The first lanes of the groups that hold, in each tile of a product, this lane's row, its even
     /// column and its odd column.
     pub(crate) fn factor_lanes(&mut self, lane: Value) -> [Value; 3] {

@@ -121,6 +121,20 @@ pub(crate) struct Storage {
     pub(crate) align: u32,
 }
 
+impl Storage {
+    /// Places items one after another, and gives their offsets and the end.
+    pub(crate) fn lay_out<'a>(items: impl Iterator<Item = Option<&'a Storage>>) -> (Vec<u32>, u64) {
+        let mut end = 0u64;
+        let place = |item: Option<&Storage>| {
+            let Some(item) = item else { return 0 };
+            let offset = end.next_multiple_of(item.align.into());
+            end = offset + u64::from(item.size);
+            offset as u32
+        };
+        (items.map(place).collect(), end)
+    }
+}
+
 /// The shared memory that a kernel names.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct SharedMemory {
@@ -128,6 +142,9 @@ pub(crate) struct SharedMemory {
     pub(crate) variables: Vec<Storage>,
     /// The alignment of dynamic shared memory, if the kernel names it.
     pub(crate) dynamic_align: Option<u32>,
+    /// If other blocks of a cluster reach this memory, the variable for their barrier. It starts as zeros.
+    pub(crate) cluster_counts: Option<u32>,
+    pub(crate) has_tensor_memory: bool,
 }
 
 /// The first block is the entry, and no edge leads to it.

@@ -13,9 +13,11 @@
 
 mod aligned;
 mod arena;
+mod atomic;
 mod build;
 mod builder;
 mod cfg;
+mod flow;
 mod fold;
 mod function;
 pub(crate) mod image;

@@ -42,6 +42,8 @@ pub(crate) enum Op {
     /// A `B64` counter that never goes back.
     Clock,
     Product(Product),
+    /// Only in a kernel that is interpreted.
+    Event(Event),
     Collective(Collective),
 
     /// A collective that the whole block reaches together. After its own operands it takes a `Bool`:
@@ -124,6 +126,48 @@ impl Op {
             _ => None,
         }
     }
+}
+
+/// What does asynchronous work on a thread's behalf. A translation does all such work at once, but the
+/// checks must know that it may be done later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Agent {
+    /// `cp.async`.
+    Copy,
+    /// A bulk copy that ends by signalling an `mbarrier`.
+    SignallingCopy,
+    /// The two halves of a bulk copy that ends with its group.
+    BulkRead,
+    BulkWrite,
+    /// `wgmma`.
+    Product,
+    /// `tcgen05`.
+    TensorCore,
+}
+
+impl Agent {
+    /// Whether it sees a thread's stores only after a proxy fence.
+    pub(crate) fn has_own_proxy(self) -> bool {
+        self != Agent::Copy
+    }
+}
+
+/// A step that orders asynchronous work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Event {
+    /// Closes a group.
+    Commit(Agent),
+    /// Takes the number of groups that may stay open.
+    Wait(Agent),
+    /// Takes an `mbarrier`'s address. Its phase ends after the thread's work so far, and the agent's.
+    Arrive(Option<Agent>),
+    /// Takes an `mbarrier`'s address.
+    EndPhase,
+    /// Takes an `mbarrier`'s address, and whether the thread has seen its phase end.
+    SeePhase,
+    ProxyFence,
+    /// Takes a sum of a `wgmma`, and gives it back. It must not be used before its wait.
+    Issue,
 }
 
 /// A `B32` that stays the same while a thread runs.

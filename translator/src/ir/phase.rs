@@ -35,6 +35,7 @@ impl Phase {
             Op::Scalar(_) | Op::Number(_) | Op::Fence(_) | Op::Clock => true,
             Op::Get(_) | Op::Set(_) => self == Lowered || self >= Synchronized,
             Op::Print | Op::Image(_) | Op::Product(_) => self < Expanded,
+            Op::Event(_) => self <= Resolved,
             Op::Texel(..) => self >= Expanded,
             Op::ToGeneric(_) | Op::Fault => self < Bound,
             Op::Collective(_) => self <= Bound,

@@ -55,6 +55,8 @@ impl Product {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Element {
     Float(Format),
+    /// One in each byte. An e2m1 starts at its third bit.
+    Padded(Format),
     /// Of so many bits.
     Signed(u8),
     Unsigned(u8),
@@ -75,6 +77,16 @@ impl Element {
             Element::Float(format) => starts(format.bits())
                 .map(|start| {
                     let bits = b.field(word, start, format.bits());
+                    b.number(Routine::convert(format, Format::F32), &[bits])
+                })
+                .collect(),
+            Element::Padded(format) => starts(8)
+                .map(|start| {
+                    let bits = b.field(
+                        word,
+                        start + if format == Format::E2m1 { 2 } else { 0 },
+                        format.bits(),
+                    );
                     b.number(Routine::convert(format, Format::F32), &[bits])
                 })
                 .collect(),
@@ -101,7 +113,7 @@ pub(crate) struct Terms {
 
 impl Terms {
     fn is_float(self) -> bool {
-        matches!(self.a, Element::Float(_))
+        matches!(self.a, Element::Float(_) | Element::Padded(_))
     }
 
     /// The sum of no terms. Of floats, only -0 leaves every term as it is.
@@ -113,8 +125,10 @@ impl Terms {
     pub(crate) fn add(self, b: &mut Builder, sum: Value, row: &[Value], column: &[Value]) -> Value {
         let nothing = self.nothing(b);
         row.iter().zip(column).fold(sum, |sum, (&x, &y)| match self.a {
-            Element::Float(_) if sum == nothing => b.native(Native::Mul, &[x, y]),
-            Element::Float(_) => b.native(Native::Fma, &[x, y, sum]),
+            Element::Float(_) | Element::Padded(_) if sum == nothing => {
+                b.native(Native::Mul, &[x, y])
+            }
+            Element::Float(_) | Element::Padded(_) => b.native(Native::Fma, &[x, y, sum]),
             Element::Bit => {
                 let bits = if self.is_xor { b.xor(x, y) } else { b.and(x, y) };
                 let term = b.pop_count(bits);

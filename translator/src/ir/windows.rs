@@ -17,6 +17,19 @@ fn tag_of(pointer: Ty, space: Space) -> u64 {
 
 const NARROW_WINDOW_BITS: u64 = 28;
 
+/// A shared address from `mapa` has its block's rank, plus 1, from this bit up. Any other has 0 there.
+pub(crate) const RANK_SHIFT: u64 = 24;
+pub(crate) const IN_BLOCK: u64 = (1 << RANK_SHIFT) - 1;
+
+/// The shared addresses that stand for tensor memory, and for the word that says which columns are taken.
+/// They lie past all that a matrix descriptor can reach.
+pub(crate) const TENSOR_MEMORY: std::ops::Range<u32> = 1 << 18..(1 << 19) + 16;
+
+/// The generic pointer to a window's first byte.
+pub(crate) fn start(space: Space, pointer: Ty) -> u64 {
+    tag_of(pointer, space) << if pointer == Ty::B64 { 32 } else { NARROW_WINDOW_BITS }
+}
+
 /// The generic pointer for an address in a windowed space.
 pub(crate) fn to_generic(b: &mut Builder, space: Space, address: Value, pointer: Ty) -> Value {
     let tag = tag_of(pointer, space);

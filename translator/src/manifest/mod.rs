@@ -14,8 +14,9 @@ use crate::{Arithmetic, DriverFaults, Feature, Options, Shape};
 
 /// The version of the JSON form that this release writes.
 pub const VERSION: u32 = 1;
-/// The version that keeps a loader of the first from taking the variables for zeros.
-pub const VERSION_WITH_VARIABLES_FILE: u32 = 2;
+/// The version of a manifest that has a [`variables_file`](Manifest::variables_file) or a
+/// [`cluster`](Workgroup::cluster). A loader of the first would overlook those, and run the kernel wrongly.
+pub const EXTENDED_VERSION: u32 = 2;
 
 /// The interface of one translated kernel.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -56,7 +57,7 @@ pub struct Manifest {
     /// The `.global` and `.const` variables of the kernel's module.
     pub variables: Variables,
     /// The file beside this one that has [`variables`](Self::variables) with their initial bytes. A manifest
-    /// that names one has the version [`VERSION_WITH_VARIABLES_FILE`].
+    /// that names one has the version [`EXTENDED_VERSION`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub variables_file: Option<String>,
 }
@@ -124,6 +125,10 @@ pub struct Workgroup {
     /// runs this many threads. The module then fixes the workgroup's size.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub threads_per_invocation: Option<u32>,
+    /// The blocks of a cluster, if there are several. Each dispatch must then hold whole clusters, and the
+    /// scratch buffer must be zero at first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<[u32; 3]>,
 }
 
 /// A specialization constant that the loader sets.

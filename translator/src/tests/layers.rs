@@ -3,9 +3,23 @@
 use std::path::Path;
 
 /// Each may use those before it.
-const LAYERS: [&str; 14] = [
-    "limits", "images", "target", "options", "manifest", "error", "source", "ir", "front",
-    "analysis", "passes", "back", "pipeline", "module",
+const LAYERS: [&str; 16] = [
+    "limits",
+    "images",
+    "tensor_map",
+    "target",
+    "options",
+    "manifest",
+    "error",
+    "source",
+    "ir",
+    "front",
+    "analysis",
+    "passes",
+    "back",
+    "check",
+    "pipeline",
+    "module",
 ];
 
 fn sources(path: &Path) -> Vec<String> {

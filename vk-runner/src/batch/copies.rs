@@ -30,6 +30,7 @@ impl Batch {
                 self.transfer(to, Transfer::FromBuffer, &temporary.span)?;
             }
         }
+        to.note_written(Some(from));
         self.end([to, from])
     }
 
@@ -39,6 +40,7 @@ impl Batch {
         if !self.begin(to)? {
             return Ok(());
         }
+        to.note_written(None);
         let piece = |start: u64, size: u64| &bytes[start as usize..][..size as usize];
         match &to.storage {
             Storage::Texels(..) => {
@@ -119,6 +121,7 @@ impl Batch {
         match &to.storage {
             Storage::Linear(span) if [1, 2, 4].contains(&size) && is_aligned(span) => {
                 if self.begin(to)? {
+                    to.note_written(None);
                     self.fill_rows(
                         span,
                         to.rows,

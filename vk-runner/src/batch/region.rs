@@ -107,6 +107,30 @@ impl Region {
         self.rows.extent
     }
 
+    /// Tells the `init` check of a write. A copy passes on which of its bytes were never written.
+    pub(super) fn note_written(&self, from: Option<&Self>) {
+        let Some(buffer) =
+            self.buffer.as_ref().filter(|buffer| buffer.context().0.options.checks.init)
+        else {
+            return;
+        };
+        let source = from
+            .and_then(|from| from.buffer.as_ref())
+            .filter(|source| source.context().is(buffer.context()));
+        let mut heaps = buffer.context().heaps();
+        for [at, start, size] in self.rows.runs(from.unwrap_or(self).rows) {
+            let (to, start) =
+                (buffer.address() + at, source.map(|source| source.address() + start));
+            let unwritten = start.map(|start| (start, heaps.unwritten_within(start..start + size)));
+            heaps.note_written(to..to + size);
+            if let Some((start, parts)) = unwritten {
+                parts.into_iter().for_each(|part| {
+                    heaps.note_unwritten(part.start - start + to..part.end - start + to)
+                });
+            }
+        }
+    }
+
     pub(super) fn check_extent(&self, other: Rows) -> Result<(), Error> {
         match self.rows.extent == other.extent {
             true => Ok(()),

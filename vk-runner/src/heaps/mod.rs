@@ -4,11 +4,12 @@ mod frees;
 mod heap;
 mod layout;
 mod pointers;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use ptx2spv_translator::{Feature, MemoryMode, Options, Target};
+use ptx2spv_translator::{Checks, Feature, MemoryMode, Options, Target};
 
 use self::frees::Frees;
 pub(crate) use self::frees::Pin;
@@ -41,6 +42,13 @@ impl Place {
     pub(crate) fn end(&self) -> u64 {
         self.address + self.span.size
     }
+
+    pub(crate) fn describe(&self) -> String {
+        self.name.as_ref().map_or_else(
+            || format!("the buffer at {:#x}", self.address),
+            |name| format!("buffer `{name}`"),
+        )
+    }
 }
 
 /// The heaps of one context, and what is allocated in them.
@@ -61,6 +69,8 @@ pub(crate) struct Heaps {
     layout: Arc<Layout>,
     live: BTreeMap<u64, Place>,
     frees: Frees,
+    checks: Checks,
+    watch: watch::Watch,
     /// The last table of allocations, while it is true, and the width of its pointers.
     table: Option<(usize, Arc<[[u64; 2]]>)>,
 }
@@ -90,13 +100,15 @@ impl Heaps {
             addresses,
             by_device_address: options.memory == MemoryMode::Address,
             has_device_addresses: needed.iter().all(|feature| target.features.contains(feature)),
-            gap: if options.check { PAGE } else { ALIGNMENT },
+            gap: if options.check || options.checks.any() { PAGE } else { ALIGNMENT },
             reserved_bytes: None,
             slots: Vec::new(),
             vacancy: RawBuffer::new(gpu, ALIGNMENT, Residence::Device)?,
             layout: Arc::default(),
             live: BTreeMap::new(),
             frees: Frees::default(),
+            checks: options.checks,
+            watch: watch::Watch::default(),
             table: None,
         })
     }
@@ -173,10 +185,15 @@ impl Heaps {
         place
     }
 
-    /// Frees an allocation that nothing uses, and its heap if that is then of no more use.
+    /// Frees an allocation that nothing uses.
     fn release(&mut self, address: u64) {
-        let Some(Place { span, slot, .. }) = self.live.remove(&address) else { return };
+        let Some(place) = self.live.remove(&address) else { return };
         self.table = None;
+        self.quarantine(place).into_iter().for_each(|place| self.reclaim(place));
+    }
+
+    /// Gives its memory back to its heap, and frees that if it is then of no more use.
+    fn reclaim(&mut self, Place { span, slot, address, .. }: Place) {
         let room = self.room(span.size);
         let Some(heap) = &mut self.slots[slot] else { return };
         heap.free(address..address + room);

@@ -186,7 +186,7 @@ impl Image {
     }
 
     /// Each level, with its first byte in the image's data.
-    fn levels(&self) -> impl Iterator<Item = (usize, Region)> {
+    pub(super) fn levels(&self) -> impl Iterator<Item = (usize, Region)> {
         let shape = self.raw.shape;
         (0..shape.levels).map(move |level| {
             (shape.bytes(level) as usize, Region::of_texels(&self.raw, shape.level(level)))

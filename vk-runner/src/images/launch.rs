@@ -10,6 +10,7 @@ use ptx2spv_translator::manifest::Resource;
 
 use super::formats::{float_format, gathering_sampler, raw_format, sampler};
 use super::handle::Source;
+use super::host::HostImages;
 use crate::batch::Temporary;
 use crate::vulkan::{Descriptor, Transfer};
 use crate::{Batch, Buffer, Context, Error, Handle, Image};
@@ -118,6 +119,19 @@ impl LaunchImages {
             }
             _ => unreachable!("the translator of this release has no {view:?} of {handle:?}"),
         }
+    }
+
+    /// Copies of the images behind these bindings, for an interpreter.
+    pub(crate) fn copy_to_host<'a>(
+        &self,
+        batch: &mut Batch,
+        bindings: impl Iterator<Item = (&'a Slot, View)>,
+    ) -> Result<HostImages, Error> {
+        let mut copies = HostImages::default();
+        for (slot, view) in bindings {
+            copies.add(batch, self.handle(slot, view))?;
+        }
+        Ok(copies)
     }
 
     /// Copies the images that the kernel may write, in case the launch must be run again.

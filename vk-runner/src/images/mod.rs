@@ -2,6 +2,7 @@
 
 mod formats;
 mod handle;
+mod host;
 mod image;
 mod launch;
 

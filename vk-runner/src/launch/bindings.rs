@@ -1,9 +1,10 @@
 //! The memory that a launch can reach.
 
 use ptx2spv_translator::Manifest;
-use ptx2spv_translator::manifest::Resource;
+use ptx2spv_translator::manifest::{Hidden, Resource};
 
 use super::{Plan, Prepared};
+use crate::Error;
 use crate::heaps::{Place, little_endian};
 
 impl Prepared {
@@ -33,6 +34,29 @@ impl Prepared {
             self.allocation(&Resource::Pointer { argument_offset }).is_some()
         });
         offsets
+    }
+
+    /// The value of a hidden input, if the whole grid is one dispatch.
+    pub(super) fn hidden(&self, plan: &Plan, kind: Hidden) -> Result<u64, Error> {
+        Ok(match kind {
+            Hidden::VariablesAddress => self.module.address_of(&self.module.variables)?,
+            Hidden::GridSize { axis } => self.launch.grid[usize::from(axis)].into(),
+            Hidden::Envreg { index } => match (index, &self.workspace) {
+                (1, Some(workspace)) => self.module.address_of(workspace)? >> 32,
+                (2, Some(workspace)) => self.module.address_of(workspace)?,
+                _ => {
+                    let side = self.launch.grid.get(usize::from(index).wrapping_sub(6));
+                    self.launch.envregs.get(&index).or(side).copied().unwrap_or(0).into()
+                }
+            },
+            Hidden::GridId => self.number.into(),
+            Hidden::MallocHeap { high } => {
+                let heap = plan.malloc_heap.unwrap_or_default();
+                self.module.pointers.narrow(heap)? >> if high { 32 } else { 0 }
+            }
+            Hidden::Zero | Hidden::DispatchBase { .. } => 0,
+            other => unreachable!("the translator of this release has no {other:?}"),
+        })
     }
 
     /// The table for [`Resource::Bounds`].

@@ -13,7 +13,7 @@ use crate::batch::Temporary;
 use crate::images::SavedImages;
 use crate::kernel::Kernel;
 use crate::status::StatusBuffer;
-use crate::vulkan::{Descriptor, DescriptorSet};
+use crate::vulkan::{Descriptor, DescriptorSet, Span};
 use crate::{Batch, Error, cache};
 
 /// Scratch memory for one dispatch, unless a single block needs more.
@@ -41,6 +41,12 @@ struct Inputs<'a> {
     packed: SavedImages,
 }
 
+/// What one open piece of the grid has to itself.
+struct Set {
+    descriptors: Arc<DescriptorSet>,
+    scratch: Option<Span>,
+}
+
 impl Prepared {
     /// Records a launch of one dispatch, and does not submit it.
     pub(super) fn record(&self, batch: &mut Batch, plan: &Plan) -> Result<StatusBuffer, Error> {
@@ -48,7 +54,7 @@ impl Prepared {
         let (set, whole) =
             (self.bind(batch, &mut inputs)?, Piece { base: [0; 3], extent: inputs.extent });
         batch.commands.dispatch(
-            &set,
+            &set.descriptors,
             &self.push_constants(&inputs, whole, false)?,
             whole.extent,
         )?;
@@ -100,7 +106,7 @@ impl Prepared {
     }
 
     /// Cooperative groups trap where they find no workspace, and do not say why.
-    fn with_advice(&self, mut error: Error, manifest: &Manifest) -> Error {
+    pub(super) fn with_advice(&self, mut error: Error, manifest: &Manifest) -> Error {
         let reads_workspace =
             manifest.hidden_inputs.iter().any(|input| input.kind == Hidden::Envreg { index: 1 });
         if let Error::Fault(fault) = &mut error
@@ -125,16 +131,30 @@ impl Prepared {
         deadline: Option<Instant>,
         mut time: Option<&mut Duration>,
     ) -> Result<(), Error> {
-        let mut pieces = Pieces::new(self.launch.grid, inputs.extent);
+        let cluster = self.launch.cluster_sides();
+        let mut pieces =
+            Pieces::new(grid::over(self.launch.grid, cluster), grid::over(inputs.extent, cluster));
         let (kernel, numbers) = (&inputs.plan.kernel, self.numbers());
         let (mut open, mut free_sets) = (Vec::new(), Vec::new());
         let (mut width, mut idle_turns) = (1usize, 0);
         let mut last_asked = Instant::now();
         loop {
             let allowed = self.paced_blocks(kernel);
-            let take = || pieces.take(allowed.unwrap_or(u64::MAX));
+            let take = || {
+                let Piece { base, extent } =
+                    pieces.take(allowed.unwrap_or(u64::MAX).div_ceil(grid::blocks(cluster)))?;
+                Some(Piece {
+                    base: grid::times(base, cluster),
+                    extent: grid::times(extent, cluster),
+                })
+            };
             for piece in std::iter::from_fn(take).take(width - open.len()) {
                 let set = free_sets.pop().map_or_else(|| self.bind(batch, inputs), Ok)?;
+                if let Some(scratch) =
+                    set.scratch.as_ref().filter(|_| inputs.manifest.workgroup.cluster.is_some())
+                {
+                    batch.clear(scratch)?;
+                }
                 open.push((piece, set, false));
             }
             if open.is_empty() {
@@ -155,12 +175,16 @@ impl Prepared {
                 let start = Instant::now();
                 batch.submit(|commands| match &mut time {
                     Some(time) => {
-                        **time +=
-                            commands.time_dispatch(&set, &constants, piece.extent, deadline)?;
+                        **time += commands.time_dispatch(
+                            &set.descriptors,
+                            &constants,
+                            piece.extent,
+                            deadline,
+                        )?;
                         Ok(())
                     }
                     None => {
-                        commands.dispatch(&set, &constants, piece.extent)?;
+                        commands.dispatch(&set.descriptors, &constants, piece.extent)?;
                         commands.flush(deadline)
                     }
                 })?;
@@ -201,14 +225,17 @@ impl Prepared {
         cache::digest((self.launch.grid, bytes))
     }
 
-    fn bind(&self, batch: &mut Batch, inputs: &mut Inputs) -> Result<Arc<DescriptorSet>, Error> {
+    fn bind(&self, batch: &mut Batch, inputs: &mut Inputs) -> Result<Set, Error> {
         let (kernel, device) = (&inputs.plan.kernel, self.module.context.device());
         let descriptors = (kernel.manifest.bindings.iter())
             .map(|binding| {
                 Ok((binding.binding, self.descriptor(batch, &binding.resource, inputs)?))
             })
             .collect::<Result<_, Error>>()?;
-        DescriptorSet::new(kernel.pipeline(device, &self.images)?, descriptors)
+        Ok(Set {
+            descriptors: DescriptorSet::new(kernel.pipeline(device, &self.images)?, descriptors)?,
+            scratch: inputs.scratch.last().map(|scratch| scratch.span.clone()),
+        })
     }
 
     pub(super) fn dispatch_extent(&self, manifest: &Manifest) -> Result<[u32; 3], Error> {
@@ -217,8 +244,11 @@ impl Prepared {
             (u64::from(manifest.memory.scratch_bytes), u64::from(limits.max_storage_buffer_range));
         Error::within("a block's scratch memory", scratch, "maxStorageBufferRange", range)?;
         let blocks = SCRATCH_BYTES.min(range).checked_div(scratch).unwrap_or(u64::MAX);
-        let blocks = blocks.clamp(1, MAX_DISPATCH_BLOCKS);
-        Ok(grid::largest_extent(self.launch.grid, limits.max_compute_work_group_count, blocks))
+        let cluster = self.launch.cluster_sides();
+        let clusters = (blocks.min(MAX_DISPATCH_BLOCKS) / grid::blocks(cluster)).max(1);
+        let [grid, limits] = [self.launch.grid, limits.max_compute_work_group_count]
+            .map(|sides| grid::over(sides, cluster));
+        Ok(grid::times(grid::largest_extent(grid, limits, clusters), cluster))
     }
 
     fn descriptor(
@@ -264,28 +294,12 @@ impl Prepared {
         let mut bytes = vec![0; manifest.push_constant_bytes.next_multiple_of(4) as usize];
         for input in &manifest.hidden_inputs {
             let value: u64 = match input.kind {
-                Hidden::VariablesAddress => self.module.address_of(&self.module.variables)?,
-                Hidden::GridSize { axis } => self.launch.grid[usize::from(axis)].into(),
                 Hidden::DispatchBase { axis } => piece.base[usize::from(axis)].into(),
-                Hidden::Envreg { index } => match (index, &self.workspace) {
-                    (1, Some(workspace)) => self.module.address_of(workspace)? >> 32,
-                    (2, Some(workspace)) => self.module.address_of(workspace)?,
-                    _ => {
-                        let side = self.launch.grid.get(usize::from(index).wrapping_sub(6));
-                        self.launch.envregs.get(&index).or(side).copied().unwrap_or(0).into()
-                    }
-                },
-                Hidden::GridId => self.number.into(),
-                Hidden::MallocHeap { high } => {
-                    let heap = inputs.plan.malloc_heap.expect("it was made with the plan");
-                    self.module.pointers.narrow(heap)? >> if high { 32 } else { 0 }
-                }
-                Hidden::Zero => 0,
                 Hidden::Resume => resume.into(),
                 Hidden::AllocationEntries => {
                     inputs.allocations.as_ref().map_or(0, |table| table.len() as u64)
                 }
-                other => unreachable!("the translator of this release has no {other:?}"),
+                other => self.hidden(inputs.plan, other)?,
             };
             let size = input.size as usize;
             bytes[input.offset as usize..][..size].copy_from_slice(&value.to_le_bytes()[..size]);

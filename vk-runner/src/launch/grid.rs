@@ -22,6 +22,15 @@ pub(super) fn blocks(extent: [u32; 3]) -> u64 {
     extent.iter().fold(1, |blocks, &side| blocks.saturating_mul(side.into()))
 }
 
+/// From blocks to clusters.
+pub(super) fn over(sides: [u32; 3], cluster: [u32; 3]) -> [u32; 3] {
+    [0, 1, 2].map(|axis| sides[axis] / cluster[axis])
+}
+
+pub(super) fn times(sides: [u32; 3], cluster: [u32; 3]) -> [u32; 3] {
+    [0, 1, 2].map(|axis| sides[axis] * cluster[axis])
+}
+
 /// Hands out a grid piece by piece, in the order of its blocks.
 pub(super) struct Pieces {
     grid: [u32; 3],

@@ -39,6 +39,26 @@ impl Launch {
         self.grid.iter().fold(self.threads(), |threads, &side| threads.saturating_mul(side.into()))
     }
 
+    pub(super) fn cluster_sides(&self) -> [u32; 3] {
+        self.cluster.unwrap_or([1; 3])
+    }
+
+    /// Takes the kernel's `.reqnctapercluster`, if it has one, and checks the cluster.
+    pub(super) fn settle_cluster(&mut self, required: Option<[u32; 3]>) -> Result<(), Error> {
+        self.cluster = self.cluster.or(required);
+        let (cluster, grid) = (self.cluster_sides(), self.grid);
+        let cause = match required {
+            Some(required) if required != cluster => {
+                format!("its `.reqnctapercluster` is {required:?}, but the cluster is {cluster:?}")
+            }
+            _ if (0..3).any(|axis| !grid[axis].is_multiple_of(cluster[axis])) => {
+                format!("the cluster {cluster:?} does not divide the grid {grid:?}")
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::invalid_launch(&self.kernel, cause))
+    }
+
     pub(super) fn check_extent(&self) -> Result<(), Error> {
         if self.grid.contains(&0) || self.block.contains(&0) {
             Err(Error::invalid_launch(

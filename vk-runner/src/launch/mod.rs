@@ -5,6 +5,7 @@ mod attempt;
 mod bindings;
 mod dispatch;
 mod grid;
+mod interpret;
 mod limits;
 mod pace;
 mod plan;
@@ -14,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use ptx2spv_translator::{Manifest, MemoryMode, Packing};
+use ptx2spv_translator::{Findings, Manifest, MemoryMode, Packing};
 
 pub use self::arguments::Argument;
 use self::arguments::{Packed, Space};
@@ -40,6 +41,7 @@ pub struct Launch {
     kernel: String,
     grid: [u32; 3],
     block: [u32; 3],
+    cluster: Option<[u32; 3]>,
     shared: u32,
     arguments: Vec<Argument>,
     packed: Option<Vec<u8>>,
@@ -59,6 +61,7 @@ impl Launch {
             kernel: kernel.into(),
             grid,
             block,
+            cluster: None,
             shared: 0,
             arguments: Vec::new(),
             packed: None,
@@ -82,6 +85,13 @@ impl Launch {
     /// [`Buffer::address`], and a handle the [value](Handle::value) of one that is [reachable](Self::reachable).
     pub fn packed(mut self, bytes: Vec<u8>) -> Self {
         self.packed = Some(bytes);
+        self
+    }
+
+    /// Sets the blocks in a cluster, which must divide the grid. The default is the kernel's
+    /// `.reqnctapercluster`, or else one.
+    pub fn cluster(mut self, blocks: [u32; 3]) -> Self {
+        self.cluster = Some(blocks);
         self
     }
 
@@ -166,6 +176,8 @@ pub struct Report {
     pub time: Duration,
     /// The interface of the translation that ran.
     pub manifest: Manifest,
+    /// What the [checks](crate::Checks) found.
+    pub findings: Findings,
 }
 
 /// What a kernel printed.
@@ -176,6 +188,8 @@ pub struct Printed {
     pub text: String,
     /// Whether it printed more than there is room for, so that some is missing.
     pub is_cut_short: bool,
+    /// What the [checks](crate::Checks) found. A batch goes on after those, so the caller must look here.
+    pub findings: Findings,
 }
 
 /// A launch that has been checked, and whose kernel is translated: all that is left is to give it to a
@@ -206,19 +220,35 @@ impl Module {
     pub fn launch(&self, launch: &Launch) -> Result<Report, Error> {
         let (prepared, mut time) = (self.prepare(launch.clone())?, Duration::ZERO);
         self.context.device().batch(|batch| {
-            let (kernel, status) = prepared.run(batch, prepared.plan()?, Some(&mut time))?;
+            let plan = prepared.plan()?;
+            let (kernel, printed) = if self.options.checks.any() {
+                let (start, printed) = (Instant::now(), prepared.interpret(batch, &plan)?);
+                time = start.elapsed();
+                (plan.kernel, printed)
+            } else {
+                let (kernel, status) = prepared.run(batch, plan, Some(&mut time))?;
+                (kernel.clone(), prepared.conclude(batch, &kernel, status)?)
+            };
             let mut manifest = kernel.manifest.clone();
             manifest.variables = self.program.parsed().variables().clone();
-            let Printed { text, is_cut_short } = prepared.conclude(batch, &kernel, status)?;
-            Ok(Report { printed: text, printed_too_much: is_cut_short, time, manifest })
+            let Printed { text, is_cut_short, findings } = printed;
+            let report =
+                Report { printed: text, printed_too_much: is_cut_short, time, manifest, findings };
+            if report.findings.has_errors() {
+                Err(Error::Findings(report.into()))
+            } else {
+                Ok(report)
+            }
         })
     }
 
     /// Does all for a launch that can be done before its turn, so that its mistakes are found at once.
-    pub fn prepare(&self, launch: Launch) -> Result<Prepared, Error> {
+    pub fn prepare(&self, mut launch: Launch) -> Result<Prepared, Error> {
         let context = &self.context;
         launch.check_extent()?;
-        let is_confining = self.options.memory != MemoryMode::Address || self.options.check;
+        let is_confining = self.options.memory != MemoryMode::Address
+            || self.options.check
+            || self.options.checks.any();
         if launch.is_unconfined && is_confining {
             return Err(
                 launch.invalid("only address mode, without checks, can leave it unconfined")
@@ -228,6 +258,7 @@ impl Module {
         if let Some(cause) = self.program.parsed().refuses_block(&launch.kernel, launch.block) {
             return Err(Error::invalid_launch(&launch.kernel, cause));
         }
+        launch.settle_cluster(self.program.parsed().required_cluster(&launch.kernel))?;
         let arguments = Packed::new(Space::Module(self), &function.parameters, &launch)?;
         let images =
             LaunchImages::new(context, &arguments.handles, &launch.references, &launch.reachable)?;
@@ -243,7 +274,10 @@ impl Module {
             workspace: workspace.transpose()?,
             _pin: Pin::new(context),
         };
-        prepared.plan()?.kernel.pipeline(context.device(), &prepared.images)?;
+        let plan = prepared.plan()?;
+        if !self.options.checks.any() {
+            plan.kernel.pipeline(context.device(), &prepared.images)?;
+        }
         Ok(prepared)
     }
 }
@@ -265,6 +299,7 @@ impl Prepared {
         Ok(manifest.status.prints
             || manifest.status.detects_cut_loops
             || manifest.assumptions.shape.resumable
+            || manifest.workgroup.cluster.is_some()
             || self.launch.timeout.is_some()
             || self.dispatch_extent(manifest)? != self.launch.grid
             || self.paced_blocks(kernel).is_some_and(|most| grid::blocks(self.launch.grid) > most))
@@ -278,6 +313,9 @@ impl Batch {
         self.check_device(launch.module.context.device())?;
         // Heaps may have come and gone since it was prepared.
         let plan = launch.plan()?;
+        if launch.module.options.checks.any() {
+            return launch.interpret(self, &plan);
+        }
         if launch.needs_the_host(&plan)? {
             self.finish()?;
             let (kernel, status) = launch.run(self, plan, None)?;

@@ -26,6 +26,9 @@ impl Prepared {
     pub(super) fn plan(&self) -> Result<Plan, Error> {
         let mut plan = self.plain_plan(None)?;
         let manifest = &plan.kernel.manifest;
+        if self.module.options.checks.any() {
+            return Ok(plan);
+        }
         if manifest.scheme.waits_on_other_blocks {
             return self.resumable(plan);
         }
@@ -59,7 +62,7 @@ impl Prepared {
         let (module, context) = (&self.module, &self.module.context);
         let heaps = context.heaps().layout();
         let mut shape = Shape::default();
-        shape.block = Some(self.launch.block);
+        (shape.block, shape.cluster) = (Some(self.launch.block), self.launch.cluster);
         shape.dynamic_shared = Some(self.function.room_for(module, self.arguments.dynamic_shared));
         shape.images = Some(self.images.shape(false));
         shape.pointers = (!self.launch.is_unconfined).then(|| self.valid_pointers());

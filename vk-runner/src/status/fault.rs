@@ -3,7 +3,7 @@
 use std::fmt;
 
 use ptx2spv_translator::manifest::status::{self, Site, SiteKind};
-use ptx2spv_translator::{Location, Manifest, Severity, Shape};
+use ptx2spv_translator::{Findings, Location, Manifest, Severity, Shape};
 
 use super::{DeviceStrings, join};
 use crate::{Error, ErrorKind, Module};
@@ -28,6 +28,8 @@ pub struct Fault {
     pub printed: String,
     /// The address of a bad access to global memory, unless it lies by a variable that `cause` names.
     pub address: Option<u64>,
+    /// What the [checks](crate::Checks) had found before it.
+    pub findings: Findings,
     pub(crate) kind: ErrorKind,
     /// Where `site` and each of `waiting` stand in the PTX.
     pub(super) locations: Vec<(Site, Location)>,
@@ -71,6 +73,7 @@ impl Fault {
             locations: waiting.iter().chain([site]).filter_map(locate).collect(),
             waiting,
             printed: String::new(),
+            findings: Findings::default(),
             kind,
         }))
     }
@@ -93,6 +96,7 @@ fn cause(
 ) -> Result<(ErrorKind, String), Error> {
     Ok(match kind {
         SiteKind::Trap => (ErrorKind::Trap, "trap".into()),
+        SiteKind::Refused { cause } => (ErrorKind::Trap, cause.clone()),
         SiteKind::StackOverflow => (ErrorKind::StackOverflow, "the call stack overflowed".into()),
         SiteKind::BadCall => {
             (ErrorKind::IllegalCall, "a call to an address that is no function of that type".into())
@@ -151,6 +155,14 @@ fn cause(
 
 fn global_place(module: &Module, pointer: u64) -> String {
     let (heaps, address) = (module.context.heaps(), module.pointers.widen(pointer));
+    if let Some(place) = heaps.freed_at(address) {
+        return format!(
+            "offset {} of {} ({} bytes), which has been freed",
+            address - place.address,
+            place.describe(),
+            place.span.size
+        );
+    }
     let Some(place) = heaps.nearest(address).filter(|_| pointer != 0) else {
         return format!("address {pointer:#x}, which is near no buffer");
     };
@@ -177,7 +189,7 @@ impl fmt::Display for Fault {
         for other in self.waiting.iter().filter(|&other| other != site) {
             write!(f, "\n{}", self.show(other, Severity::Note, "other threads wait here"))?;
         }
-        Ok(())
+        self.findings.iter().try_for_each(|finding| write!(f, "\n\n{finding}"))
     }
 }
 

@@ -4,16 +4,19 @@ mod fault;
 mod printf;
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
 
 use ptx2spv_translator::Manifest;
 use ptx2spv_translator::manifest::status::{self, Status};
 
 pub use self::fault::Fault;
 use crate::vulkan::{RawBuffer, Residence, Span};
-use crate::{Batch, Error, Module, Printed, Region, Rows};
+use crate::{Batch, Error, Findings, Module, Printed, Region, Rows};
 
 /// Room for the `printf` records of one launch.
-const RECORD_BYTES: u64 = 16 << 20;
+pub(crate) const RECORD_BYTES: u64 = 16 << 20;
 
 /// The status buffer of one launch.
 pub(crate) struct StatusBuffer {
@@ -89,13 +92,28 @@ impl StatusBuffer {
             self.span.part(0, size_of_val(&*words) as u64).clear();
             batch.print_buffer = Some(self.span);
         }
-        let mut strings = DeviceStrings { module, known: HashMap::new() };
-        let text = print_records(&words[self.header_words..], &manifest.status, &mut strings)?;
-        match Fault::read(&words, manifest, &mut strings)? {
-            Some(fault) => Err(Error::Fault(Box::new(Fault { printed: text, ..fault }))),
-            None => Ok(Printed { text, is_cut_short: wanted > words.len() }),
-        }
+        read(&words, module, manifest)
     }
+}
+
+/// What the words of a status buffer say that a kernel printed, or why it failed.
+pub(crate) fn read(words: &[u32], module: &Module, manifest: &Manifest) -> Result<Printed, Error> {
+    let records = &words[manifest.status.records_start.max(status::WAITING_SITES) as usize..];
+    let mut strings = DeviceStrings { module, known: HashMap::new() };
+    let text = print_records(records, &manifest.status, &mut strings)?;
+    let is_cut_short = words[status::RECORD_WORDS as usize] as usize > records.len();
+    match Fault::read(words, manifest, &mut strings)? {
+        Some(fault) => Err(Error::Fault(Box::new(Fault { printed: text, ..fault }))),
+        None => Ok(Printed { text, is_cut_short, ..Printed::default() }),
+    }
+}
+
+/// Adds findings to a file, a line of JSON for each. Several processes may share the file.
+pub fn append_findings(path: &Path, findings: &Findings) -> std::io::Result<()> {
+    let lines =
+        findings.iter().map(|finding| serde_json::to_string(finding).map(|line| line + "\n"));
+    let text: String = lines.collect::<Result<_, _>>()?;
+    File::options().create(true).append(true).open(path)?.write_all(text.as_bytes())
 }
 
 fn print_records(

@@ -4,7 +4,7 @@ use std::ffi::CString;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use cuda_api::types::{Handle, Name};
-use cuda_api::{Out, Result, Status, call, lacks, require, say};
+use cuda_api::{Out, Result, Status, call, require, say};
 use ptx2spv_runner::translator::manifest::Parameter;
 use ptx2spv_runner::translator::{Attributes, Severity};
 use ptx2spv_runner::{Error, Program};
@@ -37,6 +37,7 @@ pub struct Entry {
 struct Choices {
     max_dynamic_shared: Option<u32>,
     carveout: Option<i32>,
+    cluster: Option<[u32; 3]>,
 }
 
 /// A kernel in a module.
@@ -111,6 +112,11 @@ impl Entry {
         Ok(locked(&self.choices).max_dynamic_shared.unwrap_or(usual))
     }
 
+    /// The cluster of a launch that states none.
+    pub fn preferred_cluster(&self) -> Option<[u32; 3]> {
+        self.program.parsed().required_cluster(&self.name).or(locked(&self.choices).cluster)
+    }
+
     /// The value of a `CUfunction_attribute`.
     fn attribute(&self, attribute: u32) -> Result<i32> {
         let (own, variables) = (self.attributes()?, &self.program.parsed().variables().items);
@@ -130,8 +136,11 @@ impl Entry {
             6 => reported as i32,
             8 => self.max_dynamic_shared()? as i32,
             9 => locked(&self.choices).carveout.unwrap_or(-1),
-            // The cache mode, and all about clusters.
-            7 | 10..=15 => 0,
+            11..=13 => {
+                self.preferred_cluster().map_or(0, |sides| sides[attribute as usize - 11] as i32)
+            }
+            // The cache mode, and the rest about clusters.
+            7 | 10 | 14 | 15 => 0,
             _ => return Err(Status::INVALID_VALUE),
         })
     }
@@ -147,7 +156,10 @@ impl Entry {
             }
             9 => require((-1..=100).contains(&value))
                 .map(|()| locked(&self.choices).carveout = Some(value))?,
-            11..=13 if value > 1 => return Err(lacks("a cluster of several blocks")),
+            11..=13 if value > 0 => {
+                locked(&self.choices).cluster.get_or_insert([1; 3])[attribute as usize - 11] =
+                    value as u32
+            }
             _ => require((11..=15).contains(&attribute))?,
         }
         Ok(())

@@ -86,6 +86,16 @@ impl Drop for Allocation {
     }
 }
 
+/// The number and the bytes of the allocations that the program has made, and not freed.
+pub fn leaked() -> (usize, u64) {
+    let is_own =
+        |kind: &Kind| matches!(kind, Kind::Device | Kind::Pooled(_) | Kind::Managed | Kind::Pinned);
+    let sizes = Vec::from_iter(
+        locked(&ALLOCATIONS).values().filter(|one| is_own(&one.kind)).map(|one| one.buffer.size()),
+    );
+    (sizes.len(), sizes.iter().sum())
+}
+
 /// Counts bytes against the device's memory. A driver that runs on the CPU would lend any amount.
 fn take(process: &Process, bytes: u64) -> Result {
     let add = |taken: u64| {

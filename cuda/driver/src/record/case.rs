@@ -64,7 +64,7 @@ impl<'a> Case<'a> {
     }
 
     pub(super) fn save(self, name: &str, outcome: &Result<Printed, Error>) -> Result<(), Obstacle> {
-        let (KernelLaunch { function, grid, block, shared, is_cooperative, .. }, folder) =
+        let (KernelLaunch { function, grid, block, cluster, shared, is_cooperative, .. }, folder) =
             (self.launch, self.folder);
         let (printed, fault) = match outcome {
             Ok(printed) => (&printed.text, None),
@@ -87,7 +87,7 @@ impl<'a> Case<'a> {
         self.pictures.write(folder, &mut tables, &mut expectations)?;
         tables.0 += "\n[[launch]]\n";
         tables.add_keys(json!({ "kernel": function.entry.name }))?;
-        tables.add_keys(json!({ "grid": grid, "block": block, "shared": (*shared > 0).then_some(shared), "cooperative": is_cooperative.then_some(true) }))?;
+        tables.add_keys(json!({ "grid": grid, "block": block, "cluster": cluster, "shared": (*shared > 0).then_some(shared), "cooperative": is_cooperative.then_some(true) }))?;
         tables.add_keys(json!({ "args": self.arguments }))?;
         // What a kernel has written by the time of its fault is not certain.
         if fault.is_none() {

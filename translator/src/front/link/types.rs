@@ -44,6 +44,7 @@ types! {
         S16X2 "s16x2" 32, S8X4 "s8x4" 32;
     Float: F16 "f16" 16, F16X2 "f16x2" 32, BF16 "bf16" 16, BF16X2 "bf16x2" 32, TF32 "tf32" 32,
         F32 "f32" 32, F32X2 "f32x2" 64, F64 "f64" 64, E4M3 "e4m3" 8, E5M2 "e5m2" 8,
+        E3M2 "e3m2" 8, E2M3 "e2m3" 8, E2M1 "e2m1" 4,
         E4M3X2 "e4m3x2" 16, E5M2X2 "e5m2x2" 16, E2M3X2 "e2m3x2" 16, E3M2X2 "e3m2x2" 16,
         E2M1X2 "e2m1x2" 8, UE8M0X2 "ue8m0x2" 16, E4M3X4 "e4m3x4" 32, E5M2X4 "e5m2x4" 32,
         E2M3X4 "e2m3x4" 32, E3M2X4 "e3m2x4" 32, E2M1X4 "e2m1x4" 16, S2F6X2 "s2f6x2" 16;

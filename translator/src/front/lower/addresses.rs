@@ -143,6 +143,18 @@ impl Lowering<'_, '_> {
         fits.then_some(())
     }
 
+    /// The space and the address of a tensor map, which an operand gives as a generic pointer or by name.
+    pub(crate) fn tensor_map(&mut self, operand: &Operand) -> (Space, Value) {
+        let (base, offset) = match &operand.kind {
+            OperandKind::Offset(base, offset) => (&**base, *offset),
+            _ => (operand, 0),
+        };
+        let found = self
+            .base_address(base, None)
+            .map(|(space, base)| (space, self.add(base, offset as u64)));
+        found.unwrap_or_else(|| (Space::Generic, self.b.undef(self.kernel.pointer)))
+    }
+
     /// The shared address that an operand names, in an instruction that takes no other kind.
     pub(crate) fn shared_address(&mut self, operand: &Operand, space: Space) -> Value {
         match self.address(operand, space) {

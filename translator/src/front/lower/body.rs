@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use super::lines::Chains;
 use super::scope::{Register, Scopes};
 use super::{Binding, Home, Lowering, Type, table};
 use crate::Problem;
@@ -72,7 +73,7 @@ impl<'a> Lowering<'a, '_> {
             }
         };
         open_scope(self);
-        let mut new_source_line = Some(None);
+        let (mut new_source_line, mut chains) = (Some(None), Chains::default());
         for statement in body {
             match statement {
                 Statement::Open => open_scope(self),
@@ -87,12 +88,16 @@ impl<'a> Lowering<'a, '_> {
                 Statement::Instruction(instruction) => {
                     self.position = instruction.opcode.span.start;
                     if let Some(line) = new_source_line.take() {
-                        self.source_lines.insert(self.b.position, line);
+                        self.source_lines.0.insert(self.b.position, line);
                     }
                     self.lower_instruction(instruction);
                 }
-                &Statement::Loc { file, line, .. } => {
-                    new_source_line = Some(Some((self.frame.function.unit, file, line)))
+                &Statement::Loc { file, line, column, inlined_at } => {
+                    new_source_line = Some(Some(chains.follow(
+                        self.frame.function.unit,
+                        [file, line, column],
+                        inlined_at,
+                    )))
                 }
                 Statement::BranchTargets { name, targets } => {
                     self.bind(name, None, Binding::BranchTargets(targets))

@@ -1,18 +1,20 @@
-//! `barrier.cluster`, for a cluster that is one block.
+//! `barrier.cluster`.
 //!
-//! `wait` needs every live thread to have arrived, but not to wait. Where each `arrive` runs
-//! straight into a `wait`, that makes no difference, and the pair is one barrier of the block.
+//! `wait` needs every live thread to have arrived, but not to wait. Where the cluster is one block and each
+//! `arrive` runs straight into a `wait`, that makes no difference, and the pair is one barrier of the block.
 //!
 //! Otherwise three shared words count the live threads by their number of arrivals, modulo 3. A
 //! thread that has arrived `n` times waits until none is left at `n - 1`. That word cannot fill
 //! again meanwhile: no thread gets to `n + 2` before this one has arrived once more.
+//!
+//! The words lie in the block of rank 0, and start as zeros. So the first leaves out the cluster's threads.
 
 use super::Lowering;
 use super::call_graph::instructions;
 use crate::front::syntax::ast::Instruction;
 use crate::ir::{
-    Access, AtomicOp, BarrierKind, Block, Build, Collective, Combine, Op, Order, Scope, Space,
-    Symbol, Terminator, Ty, Value, Var,
+    Access, AtomicOp, BarrierKind, Block, Build, Collective, Combine, Op, Order, Space, Symbol,
+    Terminator, Ty, Value, Var, windows,
 };
 
 /// PTX numbers a block's own barriers from 0 to 15.
@@ -27,10 +29,6 @@ pub(super) struct ClusterBarrier {
     /// The byte in it of the word that counts this thread, and of the one that did before.
     own: Var,
     previous: Var,
-}
-
-fn word(order: Order) -> Access {
-    Access::of(Space::Shared, 4).ordered(order, Scope::Block)
 }
 
 fn is_cluster(instruction: &Instruction, step: &str) -> bool {
@@ -61,8 +59,17 @@ impl Lowering<'_, '_> {
     pub(super) fn plan_cluster_barrier(&mut self) {
         let program = &self.kernel.module.program;
         let functions = self.calls.graph.functions();
-        if functions.into_iter().any(|id| may_pause_after_arrival(instructions(program, id))) {
-            let counts = self.add_shared("the cluster's barrier", COUNTS_BYTES, 4);
+        let bodies = || functions.iter().map(|&id| instructions(program, id));
+        let is_needed = match self.kernel.ranks() {
+            1 => bodies().any(may_pause_after_arrival),
+            _ => bodies().flatten().any(|instruction| is_cluster(instruction, "arrive")),
+        };
+        if !is_needed && self.kernel.ranks() == 1 {
+            return;
+        }
+        let counts = self.add_shared("the cluster's barrier", COUNTS_BYTES, 4);
+        self.function.shared.cluster_counts = (self.kernel.ranks() > 1).then_some(counts);
+        if is_needed {
             let [own, previous] = [(); 2].map(|()| self.add_var(Ty::B32));
             self.cluster_barrier = Some(ClusterBarrier { counts, own, previous });
         }
@@ -74,17 +81,56 @@ impl Lowering<'_, '_> {
         let [first, second, third] = [0, 4, 8].map(|byte| self.word(byte));
         self.set(barrier.own, first);
         self.set(barrier.previous, third);
-        let (threads, none) = (self.kernel.thread_count(&mut self.b), self.word(0));
-        let words = [(first, threads), (second, none), (third, none)]
-            .map(|(byte, count)| (self.count_address(barrier, byte), count));
-        let thread = self.kernel.thread_index(&mut self.b);
+        if self.kernel.ranks() == 1 {
+            let words = [first, second, third].map(|byte| self.count_address(barrier, byte));
+            self.clear_before_start(&words);
+        }
+    }
+
+    /// Makes these shared words zero before any thread goes on.
+    pub(super) fn clear_before_start(&mut self, words: &[Value]) {
+        let (thread, zero) = (self.kernel.thread_index(&mut self.b), self.word(0));
         let is_first = self.eq(thread, 0);
         self.when(is_first, |b| {
-            for (address, count) in words {
-                b.store(word(Order::Relaxed), address, &[count]);
-            }
+            words.iter().for_each(|&word| b.store(Access::of(Space::Shared, 4), word, &[zero]))
         });
         self.synchronize_block();
+    }
+
+    /// The address by which any block of the cluster reaches `address` in the block of this rank.
+    pub(crate) fn in_rank(&mut self, address: Value, rank: Value) -> Value {
+        if self.kernel.ranks() == 1 {
+            return address;
+        }
+        let (own, tag) = (self.and(address, windows::IN_BLOCK), self.add(rank, 1));
+        let tag = self.shl(tag, windows::RANK_SHIFT);
+        self.add(own, tag)
+    }
+
+    /// Runs `body` for each rank whose bit is set.
+    pub(crate) fn for_each_rank(&mut self, mask: Value, body: impl FnOnce(&mut Self, Value)) {
+        let beyond = self.b.shr_u(mask, u64::from(self.kernel.ranks()));
+        let is_beyond = self.ne(beyond, 0);
+        self.refuse_if(is_beyond, "the mask names a block that the cluster lacks");
+        let [header, trip, after] = [(); 3].map(|()| self.add_block());
+        let left = self.add_var(Ty::B32);
+        self.set(left, mask);
+        self.jump(header, &[]);
+        self.enter(header);
+        let bits = self.get(left);
+        let (is_any, rank, lower) = (self.ne(bits, 0), self.find_msb(bits), self.word(1));
+        self.branch_to(is_any, trip, after);
+        self.enter(trip);
+        let bit = self.shl(lower, rank);
+        let rest = self.xor(bits, bit);
+        self.set(left, rest);
+        body(self, rank);
+        self.jump(header, &[]);
+        self.enter(after);
+    }
+
+    fn count_access(&self, order: Order) -> Access {
+        Access::of(Space::Shared, 4).ordered(order, self.kernel.cluster_scope())
     }
 
     /// After all functions are lowered. Nobody waits for a thread that has exited.
@@ -120,20 +166,28 @@ impl Lowering<'_, '_> {
         let Some(barrier) = self.cluster_barrier else { return self.synchronize_block() };
         let previous = self.get(barrier.previous);
         let address = self.count_address(barrier, previous);
+        let threads = self.kernel.thread_count(&mut self.b);
+        let (threads, is_first) =
+            (self.b.mul(threads, u64::from(self.kernel.ranks())), self.eq(previous, 0));
+        let (left_out, access) =
+            (self.select(is_first, threads, 0), self.count_access(Order::Acquire));
         self.repeat([], |b, []| {
-            let behind = b.load(word(Order::Acquire), address)[0];
+            let count = b.load(access, address)[0];
+            let behind = b.add(count, left_out);
             ([], b.ne(behind, 0))
         });
     }
 
     fn count_address(&mut self, barrier: ClusterBarrier, byte: Value) -> Value {
         let start = self.push(Op::Address(Symbol::Shared(barrier.counts)), Ty::B32, &[]);
-        self.add(start, byte)
+        let (address, first) = (self.add(start, byte), self.word(0));
+        self.in_rank(address, first)
     }
 
     fn add_to_count(&mut self, barrier: ClusterBarrier, byte: Value, change: i32) {
         let (address, change) = (self.count_address(barrier, byte), self.word(change as u32));
-        self.atomic(word(Order::AcquireRelease), AtomicOp::Combine(Combine::Add), address, change);
+        let access = self.count_access(Order::Release);
+        self.atomic(access, AtomicOp::Combine(Combine::Add), address, change);
     }
 
     fn synchronize_block(&mut self) {

@@ -14,6 +14,7 @@ mod inlining;
 mod inst;
 mod instructions;
 mod kinds;
+mod lines;
 #[cfg(test)]
 mod manual;
 mod operands;
@@ -22,9 +23,9 @@ mod special;
 mod stack;
 mod system;
 mod table;
+mod warpgroups;
 mod words;
 
-use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 
 use self::body::Frame;
@@ -33,17 +34,18 @@ use self::cluster::ClusterBarrier;
 pub(crate) use self::conformance::warnings;
 pub(crate) use self::inst::Inst;
 pub(crate) use self::kinds::Fit;
+pub(crate) use self::lines::SourceLines;
 pub(crate) use self::scope::{Binding, Home};
 use self::stack::Stack;
 pub(crate) use self::table::{Row, row};
 pub(crate) use self::words::{Modifier, Opcode};
 use crate::Problem;
 use crate::error::{Diagnostic, Span};
-use crate::front::kernel::{Kernel, extents};
+use crate::front::kernel::Kernel;
 pub(crate) use crate::front::link::{Kind, Type};
 use crate::front::references::References;
 use crate::front::syntax::ast::Unit;
-use crate::ir::{Block, Build, Builder, Function, Id, Slot, Ty, Value, Var};
+use crate::ir::{Agent, Block, Build, Builder, Event, Function, Id, Op, Slot, Ty, Value, Var};
 use crate::manifest::status::SiteKind;
 
 /// The state of lowering. It dereferences to the IR's builder.
@@ -72,17 +74,31 @@ pub(crate) struct Lowering<'a, 'kernel> {
     module_locals: rustc_hash::FxHashMap<u32, Slot>,
     references: References,
     source_lines: SourceLines,
+    marks: Marks,
+    /// The barriers that make `wgmma.wait_group` wait for the whole warpgroup.
+    warpgroup_waits: Vec<(Block, Value)>,
+    /// Whether shared addresses are swizzled.
+    swizzles: bool,
     refusals: Vec<Diagnostic>,
 }
 
-/// The unit, file and line of the `.loc` in force from each position on.
-pub(crate) type SourceLines = BTreeMap<u32, Option<(u32, u32, u32)>>;
+/// What the checks must know of an instruction, beyond its meaning.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Mark {
+    AlignedBarrier,
+    /// Its accesses are this agent's.
+    Async(Agent),
+}
+
+/// By position.
+pub(crate) type Marks = rustc_hash::FxHashMap<u32, Mark>;
 
 /// What lowering gives.
 pub(crate) struct Lowered {
     pub(crate) function: Function,
     pub(crate) references: References,
     pub(crate) source_lines: SourceLines,
+    pub(crate) marks: Marks,
 }
 
 /// The kernel's IR, or all its refusals in the order of the text.
@@ -106,30 +122,34 @@ pub(crate) fn lower(kernel: &Kernel) -> Result<Lowered, Vec<Diagnostic>> {
         shared: Default::default(),
         module_locals: Default::default(),
         references: References::default(),
-        source_lines: SourceLines::new(),
+        source_lines: SourceLines::default(),
+        marks: Marks::default(),
+        warpgroup_waits: Vec::new(),
+        swizzles: false,
         refusals: Vec::new(),
     };
-    if extents(l.kernel.syntax, "reqnctapercluster").is_some_and(|blocks| blocks != [1; 3]) {
-        let problem =
-            Problem::unsupported(".reqnctapercluster", Some(instructions::COMPILE_FOR_SM_80));
-        l.refuse(problem, l.kernel.syntax.name.span);
-    }
     l.plan_cluster_barrier();
     l.lower_functions();
     l.leave_cluster_barrier_at_exits();
+    l.drop_idle_warpgroup_waits();
+    // Compilers count on swizzled tiles starting where the pattern does, and do not say so.
+    if l.swizzles {
+        l.function.shared.dynamic_align.iter_mut().for_each(|align| *align = 1024.max(*align));
+    }
     l.enter(Block::entry());
     let (no, zero) = (l.boolean(false), l.constant(Ty::B64, 0));
     l.set(carry, no);
     l.set(ticks, zero);
     l.start_stack();
     l.start_cluster_barrier();
+    l.start_tensor_memory();
     l.jump(start, &[]);
 
-    let Lowering { b, references, source_lines, mut refusals, .. } = l;
+    let Lowering { b, references, source_lines, marks, mut refusals, .. } = l;
     refusals.sort_by_key(|refusal| refusal.span.start);
     refusals.dedup_by_key(|refusal| refusal.span.start);
     if refusals.is_empty() {
-        Ok(Lowered { function: b.function, references, source_lines })
+        Ok(Lowered { function: b.function, references, source_lines, marks })
     } else {
         Err(refusals)
     }
@@ -171,6 +191,21 @@ impl<'a> Lowering<'a, '_> {
     /// Reports a trap at this instruction, and ends the thread, if `condition` holds.
     pub(crate) fn trap_if(&mut self, condition: Value) {
         self.fault_if(condition, SiteKind::Trap, &[]);
+    }
+
+    /// Faults if `condition` holds, which it does for an operand that is invalid or not supported.
+    pub(crate) fn refuse_if(&mut self, condition: Value, cause: &str) {
+        self.fault_if(condition, SiteKind::Refused { cause: cause.into() }, &[]);
+    }
+
+    pub(crate) fn mark(&mut self, mark: Mark) {
+        self.marks.insert(self.b.position, mark);
+    }
+
+    pub(crate) fn event(&mut self, event: Event, args: &[Value]) {
+        if self.kernel.is_interpreted {
+            self.push(Op::Event(event), Ty::Unit, args);
+        }
     }
 
     /// `CC.CF`, a `Bool`.

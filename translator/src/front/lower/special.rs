@@ -1,4 +1,4 @@
-//! The special registers. A block is its own cluster, and has a multiprocessor to itself.
+//! The special registers. A block has a multiprocessor to itself.
 
 use super::{Lowering, Type};
 use crate::error::Span;
@@ -76,14 +76,20 @@ impl Lowering<'_, '_> {
         let (kernel, b) = (&self.kernel, &mut self.b);
         Some(match (name, axis) {
             (_, 3) if is_vector(name) => b.word(0),
-            ("%cluster_ctaid", _) => b.word(0),
+            ("%cluster_ctaid", _) => kernel.place_in_cluster(b, axis),
             ("%tid", _) => kernel.thread_id(b, axis),
             ("%ntid", _) => kernel.block_extent(b, axis),
-            ("%ctaid" | "%clusterid", 0..3) => kernel.block_id(b, axis as u8),
-            ("%nctaid" | "%nclusterid", 0..3) => {
-                b.input(Input::Hidden(Hidden::GridSize { axis: axis as u8 }))
+            ("%ctaid" | "%clusterid" | "%nctaid" | "%nclusterid", _) => {
+                let blocks = match name.starts_with("%n") {
+                    true => b.input(Input::Hidden(Hidden::GridSize { axis: axis as u8 })),
+                    false => kernel.block_id(b, axis as u8),
+                };
+                b.div_u(
+                    blocks,
+                    if name.contains("cluster") { kernel.cluster[axis].into() } else { 1 },
+                )
             }
-            ("%cluster_nctaid", 0..3) => b.word(1),
+            ("%cluster_nctaid", _) => b.word(kernel.cluster[axis]),
             _ => return None,
         })
     }
@@ -112,13 +118,16 @@ impl Lowering<'_, '_> {
                 self.max_u(blocks, LEAST_MULTIPROCESSORS)
             }
             "%gridid" => self.grid_id(),
-            "%cluster_ctarank" => self.word(0),
-            "%cluster_nctarank" => self.word(1),
+            "%cluster_ctarank" => self.kernel.rank(&mut self.b),
+            "%cluster_nctarank" => self.b.word(self.kernel.ranks()),
             "%reserved_smem_offset_begin" | "%reserved_smem_offset_0" => self.reserved_address(0),
             "%reserved_smem_offset_1" => self.reserved_address(RESERVED_SECOND_OFFSET),
             "%reserved_smem_offset_end" => self.reserved_address(RESERVED_BYTES),
             "%reserved_smem_offset_cap" => self.word(RESERVED_BYTES),
-            "%is_explicit_cluster" => self.boolean(false),
+            "%is_explicit_cluster" => {
+                let required = crate::front::extents(self.kernel.syntax, "reqnctapercluster");
+                self.b.boolean(self.kernel.shape.cluster.or(required).is_some())
+            }
             "%dynamic_smem_size" => self.kernel.dynamic_shared_bytes(&mut self.b),
             "%total_smem_size" => {
                 let fixed = self.push(Op::Address(Symbol::DynamicShared), Ty::B32, &[]);

@@ -56,7 +56,7 @@ words! {
     Vadd4 "vadd4", Vavrg2 "vavrg2", Vavrg4 "vavrg4", Vmad "vmad", Vmax "vmax", Vmax2 "vmax2",
     Vmax4 "vmax4", Vmin "vmin", Vmin2 "vmin2", Vmin4 "vmin4", Vote "vote", Vset "vset",
     Vset2 "vset2", Vset4 "vset4", Vshl "vshl", Vshr "vshr", Vsub "vsub", Vsub2 "vsub2",
-    Vsub4 "vsub4", Wmma "wmma", Xor "xor",
+    Vsub4 "vsub4", Tcgen05 "tcgen05", Tensormap "tensormap", Wgmma "wgmma", Wmma "wmma", Xor "xor",
 }
 
 words! {
@@ -108,4 +108,31 @@ words! {
     WaitAll "wait_all", WaitGroup "wait_group", Warp "warp", Wb "wb", Weak "weak", Wide "wide",
     Width "width", Wrap "wrap", Wt "wt", X1 "x1", X2 "x2", X4 "x4", Xor "xor", Xorsign "xorsign",
     Zero "zero",
+
+    // Those of Hopper's and Blackwell's tensor instructions.
+    S128x128b "128x128b", S128x256b "128x256b", S16x128b "16x128b", S16x256b "16x256b",
+    S16x32bx2 "16x32bx2", S16x64b "16x64b", S32x128b "32x128b", S32x32b "32x32b", D4 "4d", D5 "5d",
+    S64x128b "64x128b", Alloc "alloc", B1024 "b1024", B4x16 "b4x16_p64", B6x16 "b6x16_p32",
+    B8x16 "b8x16", Block16 "block16", Block32 "block32", BlockScale "block_scale",
+    BoxDim "box_dim", CollectorDiscard "collector::a::discard", CollectorFill "collector::a::fill",
+    CollectorLastUse "collector::a::lastuse", CollectorUse "collector::a::use", Commit "commit",
+    Cp "cp", CpFenceproxy "cp_fenceproxy", CtaGroup1 "cta_group::1", Dealloc "dealloc",
+    ElementStride "element_stride", Elemtype "elemtype", Fence "fence",
+    FenceAfter "fence::after_thread_sync", FenceBefore "fence::before_thread_sync",
+    FillMode "fill_mode", GlobalAddress "global_address", GlobalDim "global_dim",
+    GlobalStride "global_stride", Im2col "im2col", Im2colNoOffs "im2col_no_offs",
+    InterleaveLayout "interleave_layout", KindF16 "kind::f16", KindF8f6f4 "kind::f8f6f4",
+    KindI8 "kind::i8", KindMxf4 "kind::mxf4", KindMxf4nvf4 "kind::mxf4nvf4",
+    KindMxf8f6f4 "kind::mxf8f6f4", KindTf32 "kind::tf32", Ld "ld", M16n16 "m16n16", M16n8 "m16n8",
+    M64nNk16 "m64nNk16", M64nNk256 "m64nNk256", M64nNk32 "m64nNk32", M64nNk64 "m64nNk64",
+    M64nNk8 "m64nNk8", M8n16 "m8n16", ArriveOne "mbarrier::arrive::one", MmaAsync "mma_async",
+    Multicast "multicast::cluster", Pack16 "pack::16b", Rank "rank",
+    Relinquish "relinquish_alloc_permit", Replace "replace", Scale1X "scale_vec::1X",
+    Scale2X "scale_vec::2X", Scale4X "scale_vec::4X", Sp "sp", SpOrdered "sp::ordered_metadata",
+    St "st", SwizzleAtomicity "swizzle_atomicity", SwizzleMode "swizzle_mode", Tensor "tensor",
+    Tensormap "tensormap", TensormapGeneric "tensormap::generic", Tile "tile",
+    Gather4 "tile::gather4", Scatter4 "tile::scatter4", Ue4m3 "ue4m3", Ue8m0 "ue8m0",
+    Unpack16 "unpack::16b", WaitLd "wait::ld", WaitSt "wait::st", Warps0123 "warpx2::01_23",
+    Warps0213 "warpx2::02_13", Warpx4 "warpx4", X128 "x128", X16 "x16", X32 "x32", X64 "x64",
+    X8 "x8",
 }

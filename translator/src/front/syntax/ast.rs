@@ -177,6 +177,8 @@ pub(crate) enum Statement {
         file: u32,
         line: u32,
         column: u32,
+        /// The file, line and column of the call that they were inlined at.
+        inlined_at: Option<[u32; 3]>,
     },
     /// `name: .callprototype (.param .b32 _) _ (.param .b32 _);`
     CallPrototype {

@@ -190,10 +190,10 @@ impl Parser<'_> {
     /// `.loc file line column`, and the call site of inlined code, which is dropped.
     pub(super) fn loc(&mut self) -> Parsed<Statement> {
         self.advance();
-        let [file, line, column] = self.position()?;
+        let ([file, line, column], mut inlined_at) = (self.position()?, None);
         while self.eat(Token::Comma) {
             if self.eat_text("inlined_at") {
-                self.position()?;
+                inlined_at = Some(self.position()?);
             } else if self.eat_text("function_name") {
                 if !self.eat(Token::Dotted) {
                     self.name("a label")?;
@@ -203,7 +203,7 @@ impl Parser<'_> {
                 return Err(self.expected("`function_name` or `inlined_at`"));
             }
         }
-        Ok(Statement::Loc { file, line, column })
+        Ok(Statement::Loc { file, line, column, inlined_at })
     }
 
     fn position(&mut self) -> Parsed<[u32; 3]> {

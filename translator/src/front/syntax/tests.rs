@@ -169,7 +169,10 @@ fn debug_information_leaves_only_files_and_lines() {
          .file 1 \"C:\\\\k.cu\", 17, 4\n@@DWARF .byte 0x1\n.section .debug_info { L: .b8 1, 2 .b32 .debug_abbrev }",
     );
     assert_eq!(unit.files, [(1, r"C:\k.cu".to_owned())]);
-    assert_eq!(function(unit).body.unwrap(), [Statement::Loc { file: 1, line: 20, column: 3 }]);
+    assert_eq!(
+        function(unit).body.unwrap(),
+        [Statement::Loc { file: 1, line: 20, column: 3, inlined_at: Some([1, 7, 0]) }]
+    );
 }
 
 #[test]

@@ -1,12 +1,13 @@
-//! Runs routines on the host, to fold constants.
+//! Runs routines on the host, to fold constants and to interpret kernels.
 
 use half::f16;
 
+use super::{Device, Routine};
 use crate::ir::{Build, IsValue, Native, Scalar, Ty};
 
 #[derive(Clone, Copy)]
-pub(super) struct Bits {
-    pub(super) bits: u64,
+pub(crate) struct Bits {
+    pub(crate) bits: u64,
     ty: Ty,
 }
 
@@ -14,9 +15,30 @@ impl IsValue for Bits {}
 
 /// A device that follows IEEE 754.
 #[derive(Default)]
-pub(super) struct Host {
+pub(crate) struct Host {
     /// Some result was undefined, or might differ from one host to the next.
     pub(super) is_doubtful: bool,
+}
+
+impl Host {
+    pub(crate) fn number(&mut self, routine: Routine, operands: &[Bits]) -> Bits {
+        routine.build(self, &Device::EXACT, operands)
+    }
+}
+
+/// Any scalar operation, where `ty` is the first operand's type. What is undefined gives zero.
+#[inline(always)]
+pub(crate) fn on_host(op: Scalar, ty: Ty, bits: [u64; 3]) -> u64 {
+    let function = |function: fn(f64) -> f64| Some(encode(ty, function(decode(ty, bits[0]))));
+    let result = match op {
+        Scalar::Float(Native::Exp2) => function(f64::exp2),
+        Scalar::Float(Native::Log2) => function(f64::log2),
+        Scalar::Float(Native::Sin) => function(f64::sin),
+        Scalar::Float(Native::Cos) => function(f64::cos),
+        Scalar::Float(native) => evaluate(native, ty, bits),
+        _ => op.evaluate(ty, bits),
+    };
+    result.unwrap_or(0)
 }
 
 impl Build for Host {
@@ -38,7 +60,7 @@ impl Build for Host {
             _ => op.evaluate(first, bits),
         };
         self.is_doubtful |= result.is_none();
-        self.constant(op.result_ty(first, last), result.unwrap_or(0))
+        self.constant(op.result_ty(first, last), result.unwrap_or_else(|| on_host(op, first, bits)))
     }
 
     fn branch<const N: usize>(

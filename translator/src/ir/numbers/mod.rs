@@ -35,6 +35,7 @@ pub(crate) use self::compare::Relation;
 pub(crate) use self::device::Device;
 
 pub(crate) use self::format::{Format, Integer};
+pub(crate) use self::host::{Host, on_host};
 pub(crate) use self::round::Rounding;
 use crate::ir::{Build, Ty};
 
@@ -133,11 +134,19 @@ impl Routine {
 
     /// The exact result on constants, unless it might differ from one host to the next.
     pub(crate) fn fold(self, operands: &[u64]) -> Option<u64> {
-        let mut host = host::Host::default();
+        let mut host = Host::default();
+        let bits = self.run(&mut host, operands);
+        (!host.is_doubtful).then_some(bits)
+    }
+
+    pub(crate) fn on_host(self, operands: &[u64]) -> u64 {
+        self.run(&mut Host::default(), operands)
+    }
+
+    fn run(self, host: &mut Host, operands: &[u64]) -> u64 {
         let operands: SmallVec<[_; 3]> =
             operands.iter().map(|&bits| host.constant(self.operand_ty(), bits)).collect();
-        let result = self.build(&mut host, &Device::EXACT, &operands);
-        (!host.is_doubtful).then_some(result.bits)
+        host.number(self, &operands).bits
     }
 
     pub(crate) fn build<B: Build>(

@@ -52,6 +52,10 @@ impl Rules<'_> {
                     && types[0] == Bool
                     && all(&types[1..], B32)
             }
+            Op::Event(Event::Commit(_) | Event::ProxyFence) => is(&[], Unit),
+            Op::Event(Event::Wait(_) | Event::Arrive(_) | Event::EndPhase) => is(&[B32], Unit),
+            Op::Event(Event::SeePhase) => is(&[B32, Bool], Unit),
+            Op::Event(Event::Issue) => is(&[B32], B32),
             Op::Clock => is(&[], B64),
             Op::Collective(collective) => suits_collective(collective, &types, ty),
             Op::Predicated(collective) => {

@@ -172,11 +172,11 @@ impl Expansion<'_> {
         }
         let device_filters = self.kernel.options.math == MathMode::Fast
             && self.kernel.target.filtered_types.contains(&texels.ty);
-        let image = self.image(
-            texture,
-            texels,
-            lookup::best_view(lookup, texels, sampling, device_filters),
-        );
+        let view = match self.kernel.is_interpreted {
+            true => View::Fetched,
+            false => lookup::best_view(lookup, texels, sampling, device_filters),
+        };
+        let image = self.image(texture, texels, view);
         Sample::new(b, lookup, image, sampling, operands).results(b)
     }
 

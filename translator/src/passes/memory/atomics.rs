@@ -129,35 +129,8 @@ pub(super) fn apply(
     old: Value,
     operands: &[Value],
 ) -> Value {
-    let operand = operands[0];
-    match op {
-        AtomicOp::Combine(combine) => b.scalar(combine.scalar(), &[old, operand]),
-        AtomicOp::Swap => operand,
-        AtomicOp::CompareSwap => {
-            let matches = b.eq(old, operand);
-            b.select(matches, operands[1], old)
-        }
-        AtomicOp::Increment => {
-            let (is_below, next) = (b.lt_u(old, operand), b.add(old, 1));
-            b.select(is_below, next, 0)
-        }
-        // From zero, the step down wraps to the greatest number.
-        AtomicOp::Decrement => {
-            let previous = b.sub(old, 1);
-            b.min_u(previous, operand)
-        }
-        AtomicOp::Number { routine, packed: false } => {
-            let result = b.number(routine, &[old, operand]);
-            with_canonical_nan(kernel, b, result)
-        }
-        AtomicOp::Number { routine, packed: true } => {
-            let [low, high] = [0, 16].map(|start| {
-                let halves = [old, operand].map(|both| b.field(both, start, 16));
-                b.number(routine, &halves)
-            });
-            let high = b.shl(high, 16);
-            b.or(low, high)
-        }
-        AtomicOp::NativeFloatAdd => b.native(Native::Add, &[old, operand]),
-    }
+    op.apply(b, old, operands, |b, routine, operands| {
+        let result = b.number(routine, operands);
+        with_canonical_nan(kernel, b, result)
+    })
 }

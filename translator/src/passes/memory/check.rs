@@ -63,7 +63,10 @@ fn examine(
     symbol: Option<Symbol>,
     address: Value,
 ) -> (Value, Detail) {
-    let (outside, variable, place, size) = match bounds(kernel, b, access.space, symbol) {
+    let is_shared = access.space == Space::Shared;
+    let address =
+        if is_shared && kernel.ranks() > 1 { b.and(address, windows::IN_BLOCK) } else { address };
+    let (mut outside, variable, place, size) = match bounds(kernel, b, access.space, symbol) {
         Some((start, size, variable)) => {
             let offset = b.sub(address, start);
             let limit = b.resize(size, b.ty(offset));
@@ -76,6 +79,11 @@ fn examine(
         }
     };
     let low = b.resize(address, Ty::B32);
+    if is_shared && symbol.is_none() && b.function.shared.has_tensor_memory {
+        let offset = b.sub(low, u64::from(windows::TENSOR_MEMORY.start));
+        let is_elsewhere = b.ge_u(offset, windows::TENSOR_MEMORY.len() as u64);
+        outside = b.and(outside, is_elsewhere);
+    }
     let remainder = b.and(low, if kernel.options.check { u64::from(access.size() - 1) } else { 0 });
     let is_misaligned = b.ne(remainder, 0);
     (b.or(outside, is_misaligned), Detail { variable, place, is_misaligned, size })

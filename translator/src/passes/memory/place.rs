@@ -67,18 +67,6 @@ struct Placement {
     local: Home,
 }
 
-/// Places items one after another, and gives their offsets and the end.
-fn lay_out<'a>(items: impl Iterator<Item = Option<&'a Storage>>) -> (Vec<u32>, u64) {
-    let mut end = 0u64;
-    let place = |item: Option<&Storage>| {
-        let Some(item) = item else { return 0 };
-        let offset = end.next_multiple_of(item.align.into());
-        end = offset + u64::from(item.size);
-        offset as u32
-    };
-    (items.map(place).collect(), end)
-}
-
 /// The memory of a block that earlier passes have asked for.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct HiddenMemory {
@@ -120,7 +108,7 @@ impl Placement {
                 if let Op::Address(Symbol::Slot(slot)) = inst.op { Some(slot) } else { None }
             })
             .collect();
-        let (offsets, local_bytes) = lay_out(
+        let (offsets, local_bytes) = Storage::lay_out(
             function.slots.iter().map(|(slot, storage)| used.contains(&slot).then_some(storage)),
         );
         let mut slot_offsets = IdMap::default();
@@ -128,12 +116,26 @@ impl Placement {
             slot_offsets.push(offset);
         });
         let local_bytes = local_bytes.max(1).next_multiple_of(16);
-        let (shared_offsets, static_bytes) = lay_out(function.shared.variables.iter().map(Some));
+        let (shared_offsets, static_bytes) =
+            Storage::lay_out(function.shared.variables.iter().map(Some));
         let dynamic_offset =
             static_bytes.next_multiple_of(function.shared.dynamic_align.unwrap_or(16).into());
         let shared_bytes = (dynamic_offset + u64::from(kernel.shape.dynamic_shared.unwrap_or(0)))
             .max(1)
             .next_multiple_of(16);
+
+        let has_tensor_memory = function.shared.has_tensor_memory;
+        let limit = match (has_tensor_memory, kernel.ranks()) {
+            (true, _) => windows::TENSOR_MEMORY.start.into(),
+            (false, 1) => u64::MAX,
+            (false, _) => windows::IN_BLOCK,
+        };
+        if shared_bytes > limit {
+            return Err(kernel
+                .refuse(Problem::too_large("the shared memory of a block, in bytes,", limit), 0));
+        }
+        let shared_bytes =
+            if has_tensor_memory { windows::TENSOR_MEMORY.end.into() } else { shared_bytes };
 
         let ops_in = |spaces: &[Space]| -> Vec<Op> {
             let own = function.accesses().filter(|(_, access)| spaces.contains(&access.space));
@@ -178,7 +180,10 @@ impl Placement {
         });
         // A module whose workgroup memory has views can have no other workgroup variable.
         let may_view = exchange_bytes == 0 && both.is_none();
-        let shared = in_workgroup(Area::Shared, &[Space::Shared], shared_bytes, may_view);
+        // The blocks of a cluster can reach each other's memory only in scratch.
+        let shared = (kernel.ranks() == 1)
+            .then(|| in_workgroup(Area::Shared, &[Space::Shared], shared_bytes, may_view))
+            .flatten();
         let is_dynamic = kernel.shape.dynamic_shared.is_none()
             && may_use_dynamic_shared(kernel, &function.shared);
         let assumed_dynamic_shared =
@@ -266,13 +271,16 @@ impl Placement {
         };
         let address = match access.space {
             Space::Fragments => b.add(args[0], u64::from(self.fragments.1)),
+            Space::Shared if kernel.ranks() > 1 => b.and(args[0], windows::IN_BLOCK),
             _ => args[0],
         };
         let (space, elements, address, limit) = match home {
             Home::Device => (Space::Device, buffer, address, limit),
             Home::Own(area, elements) => (Space::Array(area), elements, address, limit),
             Home::Scratch(offset) => {
-                let mut start = scratch_slice(b, self.layout.memory.scratch_bytes);
+                let rank = (access.space == Space::Shared && kernel.ranks() > 1)
+                    .then(|| kernel.rank_of(b, args[0]));
+                let mut start = scratch_slice(kernel, b, rank, self.layout.memory.scratch_bytes);
                 if access.space == Space::Local {
                     let thread = kernel.thread_index(b);
                     let own = b.mul(thread, u64::from(self.local_bytes));
@@ -305,15 +313,24 @@ impl Placement {
 /// What dynamic shared memory gets in scratch when the shape does not say: CUDA's most.
 const ASSUMED_DYNAMIC_BYTES: u32 = 227 << 10;
 
-/// The first byte of this workgroup's slice of the scratch buffer.
-fn scratch_slice(b: &mut Builder, slice_bytes: u32) -> Value {
-    let mut index = b.input(Input::WorkgroupId(2));
-    for axis in [1, 0] {
-        let (count, within) =
-            (b.input(Input::WorkgroupCount(axis)), b.input(Input::WorkgroupId(axis)));
-        let whole = b.mul(index, count);
-        index = b.add(whole, within);
-    }
+/// The first byte of this block's slice of the scratch buffer, or of that of another rank in its cluster.
+fn scratch_slice(kernel: &Kernel, b: &mut Builder, rank: Option<Value>, slice_bytes: u32) -> Value {
+    let index = (0..3).rfold(b.word(0), |slower, axis| {
+        let mut within = b.input(Input::WorkgroupId(axis as u8));
+        if let Some(rank) = rank {
+            let (own, faster) =
+                (kernel.place_in_cluster(b, axis), kernel.cluster[..axis].iter().product::<u32>());
+            let (first, steps) = (b.sub(within, own), b.div_u(rank, u64::from(faster)));
+            let theirs = b.rem_u(steps, u64::from(kernel.cluster[axis]));
+            within = b.add(first, theirs);
+        }
+        if axis == 2 {
+            return within;
+        }
+        let count = b.input(Input::WorkgroupCount(axis as u8));
+        let whole = b.mul(slower, count);
+        b.add(whole, within)
+    });
     b.mul(index, u64::from(slice_bytes))
 }
 

@@ -28,7 +28,8 @@ pub(super) const TRUE: u32 = 1 << 31;
 pub(super) const FLAGS_END: u32 = 12;
 const EXITED_WARPS: u32 = FLAGS_END;
 const BARRIERS: u32 = 16;
-const TICKETS: u32 = BARRIERS + 17 * 16;
+/// There are PTX's 16 barriers, one for the cluster, and one for each warpgroup.
+const TICKETS: u32 = BARRIERS + 25 * 16;
 const BUFFER: u32 = TICKETS + 32 * 4;
 /// A barrier's words: warps that have arrived, warps that it has let go, and true votes.
 const ARRIVED: u64 = 0;

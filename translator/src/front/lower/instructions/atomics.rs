@@ -3,7 +3,7 @@
 use super::memory::ordering;
 use crate::front::lower::{Fit, Inst, Kind, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::ir::numbers::Routine;
-use crate::ir::{Access, AtomicOp, Build, Combine, Op, Order, Scope, Space, Ty};
+use crate::ir::{Access, AtomicOp, Build, Combine, Event, Op, Order, Scope, Space, Ty};
 
 /// The rows for `atom` and for `red`, which has no result, with these operations and types.
 macro_rules! both {
@@ -30,6 +30,12 @@ pub(super) const ROWS: &[Row] = both![
     row("membar", "cta|gl|sys", 0, fence),
     row("fence", "[sc|acq_rel|acquire|release] [sync_restrict::shared::cta|sync_restrict::shared::cluster] [mbarrier_init] $scope", 0, fence),
     row("fence", "proxy alias|async|async::generic [acquire|release] [global|$shared|sync_restrict::shared::cta|sync_restrict::shared::cluster] [cluster]", 0, proxy_fence),
+    row("fence", "proxy tensormap::generic release $scope", 0, fence),
+    row("fence", "proxy tensormap::generic acquire $scope", 2, |l, inst| {
+        l.accessed(inst, 0);
+        l.immediate(&inst.operands[1]);
+        fence(l, inst);
+    }),
     row("membar", "proxy alias", 0, proxy_fence),
 ];
 
@@ -68,10 +74,10 @@ pub(super) fn operation(inst: &Inst, ty: Type, space: Space) -> AtomicOp {
 }
 
 /// Each element of a vector is an atomic operation of its own.
-fn atomic(l: &mut Lowering, inst: &Inst) {
+pub(super) fn atomic(l: &mut Lowering, inst: &Inst) {
     let (ty, first) = (inst.ty(), usize::from(inst.opcode == Opcode::Atom));
     let (space, start) = l.accessed(inst, first);
-    let (order, scope) = ordering(inst, Order::Relaxed);
+    let (order, scope) = ordering(l, inst, Order::Relaxed);
     let access = Access::of(space, ty.bytes() as u8).ordered(order, scope);
     let op = Op::Atomic(access, operation(inst, ty, space));
     let replacement = inst.has(M::Cas).then(|| l.source(inst, 3, ty));
@@ -91,7 +97,7 @@ fn atomic(l: &mut Lowering, inst: &Inst) {
 /// A swap of 16 bytes, each operand as two halves.
 fn wide_atomic(l: &mut Lowering, inst: &Inst) {
     let (space, address) = l.accessed(inst, 1);
-    let (order, scope) = ordering(inst, Order::Relaxed);
+    let (order, scope) = ordering(l, inst, Order::Relaxed);
     let access = Access::of(space, 8).times(2).ordered(order, scope);
     let values = &inst.operands[2..if inst.has(M::Cas) { 4 } else { 3 }];
     let halves: Vec<_> =
@@ -101,7 +107,7 @@ fn wide_atomic(l: &mut Lowering, inst: &Inst) {
 }
 
 fn fence(l: &mut Lowering, inst: &Inst) {
-    let (_, scope) = ordering(inst, Order::AcquireRelease);
+    let (_, scope) = ordering(l, inst, Order::AcquireRelease);
     l.push(Op::Fence(scope), Ty::Unit, &[]);
 }
 
@@ -109,5 +115,7 @@ fn fence(l: &mut Lowering, inst: &Inst) {
 fn proxy_fence(l: &mut Lowering, inst: &Inst) {
     if inst.has(M::Alias) {
         l.push(Op::Fence(Scope::Device), Ty::Unit, &[]);
+    } else {
+        l.event(Event::ProxyFence, &[]);
     }
 }

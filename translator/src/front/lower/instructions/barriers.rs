@@ -1,7 +1,7 @@
 //! `bar` and `barrier`.
 
 use crate::front::lower::cluster::CLUSTER_BARRIER;
-use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Mark, Modifier as M, Opcode, Row, Type, row};
 use crate::front::syntax::ast::Operand;
 use crate::ir::{BarrierKind, Build, Collective, Op, Ty, Value};
 
@@ -19,7 +19,10 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 /// The barrier's number, and the thread count: 0 for the whole block.
-fn number_and_count(l: &mut Lowering, operands: &[Operand]) -> [Value; 2] {
+fn number_and_count(l: &mut Lowering, inst: &Inst, operands: &[Operand]) -> [Value; 2] {
+    if inst.opcode == Opcode::Bar || inst.has(M::Aligned) {
+        l.mark(Mark::AlignedBarrier);
+    }
     let number = l.read(&operands[0], Type::U32);
     if l.as_constant(number).is_some_and(|number| number >= CLUSTER_BARRIER.into()) {
         l.invalid("a barrier's number is from 0 to 15", operands[0].span);
@@ -32,14 +35,14 @@ fn number_and_count(l: &mut Lowering, operands: &[Operand]) -> [Value; 2] {
 }
 
 fn synchronize(l: &mut Lowering, inst: &Inst) {
-    let args = number_and_count(l, inst.operands);
+    let args = number_and_count(l, inst, inst.operands);
     let kind = inst.pick(&[(M::Arrive, BarrierKind::Arrive), (M::Sync, BarrierKind::Sync)]);
     l.push(Op::Collective(Collective::Barrier(kind)), Ty::Unit, &args);
 }
 
 fn reduce(l: &mut Lowering, inst: &Inst) {
     let last = inst.operands.len() - 1;
-    let [number, count] = number_and_count(l, &inst.operands[1..last]);
+    let [number, count] = number_and_count(l, inst, &inst.operands[1..last]);
     let truth = l.source(inst, last, Type::PRED);
     let kind = inst.pick(&[
         (M::Popc, BarrierKind::Count),

@@ -6,6 +6,7 @@ use crate::ir::{Build, Ty};
 
 pub(super) const ROWS: &[Row] = &[
     row("prefetch", "[global|local] L1|L2|L2::evict_last|L2::evict_normal", 1, on_memory),
+    row("prefetch", "[const|param] tensormap", 1, on_memory),
     row("prefetchu", "L1", 1, on_memory),
     row("applypriority", "[global] L2::evict_normal", 2, on_memory),
     row("discard", "[global] L2", 2, on_memory),

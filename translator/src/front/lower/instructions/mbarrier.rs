@@ -7,7 +7,9 @@
 
 use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::Operand;
-use crate::ir::{Access, AtomicOp, Build, Builder, Combine, Order, Scope, Space, Ty, Value};
+use crate::ir::{
+    Access, Agent, AtomicOp, Build, Builder, Combine, Event, Op, Order, Scope, Space, Ty, Value,
+};
 
 pub(super) const ROWS: &[Row] = &[
     row("mbarrier", "init [shared|shared::cta] b64", 2, initialize),
@@ -50,16 +52,46 @@ const MAX_COUNT: u64 = (1 << (32 - COUNT_SHIFT)) - 1;
 pub(super) struct Barrier {
     pending: Value,
     phase: Value,
-}
-
-fn access(order: Order) -> Access {
-    Access::of(Space::Shared, 4).ordered(order, Scope::Block)
+    scope: Scope,
+    /// The interpreter follows the order of phases by events, which are more precise.
+    is_interpreted: bool,
 }
 
 impl Barrier {
     pub(super) fn at(l: &mut Lowering, operand: &Operand, space: Space) -> Self {
         let pending = l.shared_address(operand, space);
-        Self { pending, phase: l.add(pending, 4) }
+        Self::at_address(l, pending)
+    }
+
+    fn at_address(l: &mut Lowering, pending: Value) -> Self {
+        Self {
+            pending,
+            phase: l.add(pending, 4),
+            scope: l.kernel.cluster_scope(),
+            is_interpreted: l.kernel.is_interpreted,
+        }
+    }
+
+    /// The one at the same place in the block of this rank.
+    pub(super) fn in_rank(self, l: &mut Lowering, rank: Value) -> Self {
+        let pending = l.in_rank(self.pending, rank);
+        Self::at_address(l, pending)
+    }
+
+    fn access(self, order: Order) -> Access {
+        Access::of(Space::Shared, 4)
+            .ordered(if self.is_interpreted { Order::Relaxed } else { order }, self.scope)
+    }
+
+    /// Makes the phase wait for what the thread has done, and for what it has given `agent` to do.
+    pub(super) fn track(self, b: &mut Builder, agent: Option<Agent>) {
+        self.tell(b, Event::Arrive(agent));
+    }
+
+    fn tell(self, b: &mut Builder, event: Event) {
+        if self.is_interpreted {
+            b.push(Op::Event(event), Ty::Unit, &[self.pending]);
+        }
     }
 
     /// Takes arrivals and bytes off what is pending, and gives the arrivals that were.
@@ -68,22 +100,29 @@ impl Barrier {
         let amount = b.add(arrivals, bytes);
         let less = b.neg(amount);
         let before = b.atomic(
-            access(Order::AcquireRelease),
+            self.access(Order::AcquireRelease),
             AtomicOp::Combine(Combine::Add),
             self.pending,
             less,
         );
+        self.track(b, None);
         let completes = b.eq(before, amount);
         b.when(completes, |b| {
-            let phase = b.load(access(Order::Relaxed), self.phase)[0];
+            let phase = b.load(self.access(Order::Relaxed), self.phase)[0];
             let (expected, parity) = (b.and(phase, !1), b.word(1));
             b.atomic(
-                access(Order::Relaxed),
+                self.access(Order::Relaxed),
                 AtomicOp::Combine(Combine::Add),
                 self.pending,
                 expected,
             );
-            b.atomic(access(Order::Release), AtomicOp::Combine(Combine::Xor), self.phase, parity);
+            b.atomic(
+                self.access(Order::Release),
+                AtomicOp::Combine(Combine::Xor),
+                self.phase,
+                parity,
+            );
+            self.tell(b, Event::EndPhase);
         });
         b.shr_u(before, COUNT_SHIFT)
     }
@@ -95,8 +134,9 @@ fn initialize(l: &mut Lowering, inst: &Inst) {
     let too_many = l.gt_u(count, MAX_COUNT);
     l.trap_if(too_many);
     let expected = l.shl(count, COUNT_SHIFT);
+    let order = if barrier.is_interpreted { Order::Weak } else { Order::Relaxed };
     for word in [barrier.pending, barrier.phase] {
-        l.store(access(Order::Relaxed), word, &[expected]);
+        l.store(Access { order, ..barrier.access(order) }, word, &[expected]);
     }
 }
 
@@ -118,9 +158,14 @@ fn arrive(l: &mut Lowering, inst: &Inst) {
     let phase = if inst.has(M::ArriveDrop) {
         let dropped = l.shl(arrivals, COUNT_SHIFT);
         let less = l.neg(dropped);
-        l.atomic(access(Order::Relaxed), AtomicOp::Combine(Combine::Add), barrier.phase, less)
+        l.atomic(
+            barrier.access(Order::Relaxed),
+            AtomicOp::Combine(Combine::Add),
+            barrier.phase,
+            less,
+        )
     } else {
-        l.load(access(Order::Relaxed), barrier.phase)[0]
+        l.load(barrier.access(Order::Relaxed), barrier.phase)[0]
     };
     let (parity, pending) = (l.and(phase, 1), barrier.retire(l, arrivals, bytes));
     let state = l.pack(parity, pending);
@@ -134,9 +179,10 @@ fn test(l: &mut Lowering, inst: &Inst) {
         l.read(time_limit, Type::U32);
     }
     let awaited = l.resize(awaited, Ty::B32);
-    let phase = l.load(access(Order::Acquire), barrier.phase)[0];
+    let phase = l.load(barrier.access(Order::Acquire), barrier.phase)[0];
     let difference = l.xor(phase, awaited);
     let parity_differs = l.and(difference, 1);
     let is_complete = l.ne(parity_differs, 0);
+    l.event(Event::SeePhase, &[barrier.pending, is_complete]);
     l.define(inst, Type::PRED, is_complete);
 }

@@ -35,7 +35,7 @@ pub(super) const ROWS: &[Row] = &[
 ];
 
 /// The ordering and the scope that an instruction's modifiers name.
-pub(super) fn ordering(inst: &Inst, default: Order) -> (Order, Scope) {
+pub(super) fn ordering(l: &Lowering, inst: &Inst, default: Order) -> (Order, Scope) {
     use Order::*;
     let orders = [
         (M::Volatile, Volatile),
@@ -44,11 +44,8 @@ pub(super) fn ordering(inst: &Inst, default: Order) -> (Order, Scope) {
         (M::Release, Release),
         (M::AcqRel, AcquireRelease),
     ];
-    let is_within_block = inst.has(M::Cta) || inst.has(M::Cluster);
-    (
-        inst.choose(&orders).unwrap_or(default),
-        if is_within_block { Scope::Block } else { Scope::Device },
-    )
+    let scopes = [(M::Cta, Scope::Block), (M::Cluster, l.kernel.cluster_scope())];
+    (inst.choose(&orders).unwrap_or(default), inst.choose(&scopes).unwrap_or(Scope::Device))
 }
 
 /// How the bytes of one instruction are moved.
@@ -66,7 +63,8 @@ impl Transfer {
         let (space, start) = l.accessed(inst, operand);
         // Code older than the memory model polls with `.cv` and `.cg`, which pass the L1 cache by.
         let polls = inst.has(M::Cv) || (inst.has(M::Cg) && !inst.has(M::Nc) && l.arch() < 70);
-        let (mut order, scope) = ordering(inst, if polls { Order::Volatile } else { Order::Weak });
+        let (mut order, scope) =
+            ordering(l, inst, if polls { Order::Volatile } else { Order::Weak });
         if matches!(space, Space::Local | Space::Param) {
             order = Order::Weak;
         }
@@ -117,7 +115,7 @@ fn load(l: &mut Lowering, inst: &Inst) {
     l.write_vector(&inst.operands[0], inst.ty(), Fit::OrWider, &elements);
 }
 
-fn store(l: &mut Lowering, inst: &Inst) {
+pub(super) fn store(l: &mut Lowering, inst: &Inst) {
     let transfer = Transfer::new(l, inst, 0);
     if inst.has(M::Const) {
         l.invalid("`.const` memory cannot be written", inst.syntax.span());

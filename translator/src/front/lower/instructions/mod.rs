@@ -12,6 +12,7 @@ mod mbarrier;
 mod memory;
 mod moves;
 mod tensor;
+mod tensor_maps;
 mod warp;
 
 use super::Row;
@@ -37,12 +38,15 @@ pub(super) const GROUPS: &[(&str, &[Row])] = &[
     ("Barriers", barriers::ROWS),
     ("`mbarrier`", mbarrier::ROWS),
     ("Asynchronous copies", async_copy::ROWS),
+    ("Tensor maps", tensor_maps::ROWS),
     ("Tensor instructions", tensor::ROWS),
+    ("Warpgroup products", tensor::warpgroup::ROWS),
+    ("Tensor memory", tensor::memory::ROWS),
     ("Textures and surfaces", images::ROWS),
     ("Hints", hints::ROWS),
 ];
 
-pub(super) const COMPILE_FOR_SM_80: &str = "it needs Hopper or later; compile for sm_80";
+const ONLY_IN_FIGURES: &str = "the ISA gives its layout only in figures";
 
 /// What to tell the user of an instruction that is known, and left out on purpose.
 pub(super) fn advice_for(instruction: &Instruction) -> Option<&'static str> {
@@ -50,21 +54,23 @@ pub(super) fn advice_for(instruction: &Instruction) -> Option<&'static str> {
         instruction.modifiers.iter().any(|modifier| modifier.text.starts_with(wanted))
     };
     match &*instruction.opcode.text {
-        "wgmma" | "tcgen05" | "tensormap" | "multimem" | "clusterlaunchcontrol" | "fabric" => {
-            Some(COMPILE_FOR_SM_80)
+        "multimem" | "fabric" => Some("there is only one device"),
+        "clusterlaunchcontrol" => Some("a cluster cannot be cancelled; use a static schedule"),
+        _ if has("cta_group::2") => Some("pairs of blocks are not supported; use `.cta_group::1`"),
+        "tcgen05" if ["sp", "ws", "ashift", "shift", "4x256b", "b8x16"].into_iter().any(has) => {
+            Some(ONLY_IN_FIGURES)
         }
-        _ if has("tensor") || has("multicast") || has("block_scale") || has("kind::") => {
-            Some(COMPILE_FOR_SM_80)
-        }
-        "st" | "red" if has("async") || has("bulk") => Some(COMPILE_FOR_SM_80),
+        "cp" if has("im2col::w") => Some(ONLY_IN_FIGURES),
+        "mma" if has("sp") && has("block_scale") => Some(ONLY_IN_FIGURES),
         "tex" if has("2dms") || has("a2dms") => Some("CUDA cannot bind a multisample texture"),
         "cvt"
             if has("rs") && instruction.modifiers.iter().any(|word| word.text.ends_with("x4")) =>
         {
             Some("the ISA does not say which random bits round each element")
         }
-        "fma" if has("oob") => Some(COMPILE_FOR_SM_80),
-        "mma" if has("sp") => Some("use the dense form"),
+        "fma" if has("oob") => {
+            Some("the ISA does not say which NaN stands for an element outside a tensor")
+        }
         _ => None,
     }
 }

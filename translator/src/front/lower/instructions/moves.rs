@@ -12,9 +12,11 @@ pub(super) const ROWS: &[Row] = &[
     row("mapa", "[shared::cluster] u32|u64", 3, map_to_block),
     row("getctarank", "[shared::cluster] u32|u64", 2, |l, inst| {
         l.check_space_of_value(&inst.operands[1], Space::Shared, false);
-        l.source(inst, 1, inst.ty());
-        let only = l.word(0);
-        l.define(inst, Type::U32, only);
+        let address = l.source(inst, 1, inst.ty());
+        let address = l.resize(address, Ty::B32);
+        let rank =
+            if l.kernel.ranks() > 1 { l.kernel.rank_of(&mut l.b, address) } else { l.word(0) };
+        l.define(inst, Type::U32, rank);
     }),
     row("alloca", "u32|u64", 2, allocate).up_to(3),
     row("stacksave", "u32|u64", 1, |l, inst| {
@@ -121,7 +123,12 @@ fn is_in_space(l: &mut Lowering, inst: &Inst) {
     let address = l.source(inst, 1, Type::unsigned(bits));
     let address = l.resize(address, pointer);
     let mut inside = windows::contains(l, space, address);
-    if space == Space::Global {
+    if space == Space::Shared && !inst.has(M::SharedCluster) && l.kernel.ranks() > 1 {
+        let low = l.resize(address, Ty::B32);
+        let (rank, own) = (l.kernel.rank_of(&mut l.b, low), l.kernel.rank(&mut l.b));
+        let is_own = l.eq(rank, own);
+        inside = l.and(inside, is_own);
+    } else if space == Space::Global {
         let start = windows::variables_address(l, pointer);
         let offset = l.sub(address, start);
         let is_constant = l.b.lt_u(offset, l.kernel.module.globals.constant_bytes());
@@ -134,13 +141,26 @@ fn is_in_space(l: &mut Lowering, inst: &Inst) {
     l.define(inst, Type::PRED, inside);
 }
 
-/// The only block of a cluster has rank 0.
+/// The low word of a generic pointer to shared memory is its shared address.
 fn map_to_block(l: &mut Lowering, inst: &Inst) {
     l.check_space_of_value(&inst.operands[1], Space::Shared, false);
     let (address, rank) = (l.source(inst, 1, inst.ty()), l.source(inst, 2, Type::U32));
-    let is_elsewhere = l.ne(rank, 0);
-    l.trap_if(is_elsewhere);
-    l.define(inst, inst.ty(), address);
+    let is_beyond = l.b.ge_u(rank, u64::from(l.kernel.ranks()));
+    l.trap_if(is_beyond);
+    let low = l.resize(address, Ty::B32);
+    let mut mapped = l.in_rank(low, rank);
+    if !inst.has(M::SharedCluster) {
+        if l.kernel.pointer == Ty::B32 && l.kernel.ranks() > 1 {
+            let advice = Some("a generic pointer into another block needs `.address_size 64`");
+            l.refuse(crate::Problem::unsupported(inst.name(), advice), inst.syntax.span());
+        }
+        mapped = if l.kernel.ranks() > 1 {
+            l.b.push(Op::ToGeneric(Space::Shared), l.kernel.pointer, &[mapped])
+        } else {
+            address
+        };
+    }
+    l.define(inst, inst.ty(), mapped);
 }
 
 fn allocate(l: &mut Lowering, inst: &Inst) {

@@ -58,6 +58,13 @@ pub(crate) const SETS: &[(&str, &str)] = &[
     ("l2", "L2::evict_normal|L2::evict_unchanged|L2::evict_first|L2::evict_last"),
     ("int", "u8|u16|u32|u64|s8|s16|s32|s64"),
     ("small", "e4m3x2|e5m2x2|e2m3x2|e3m2x2|e2m1x2"),
+    ("narrow", "e4m3|e5m2|e3m2|e2m3|e2m1"),
+    ("rank", "1d|2d|3d|4d|5d"),
+    ("sp", "sp|sp::ordered_metadata"),
+    (
+        "collector",
+        "collector::a::fill|collector::a::use|collector::a::lastuse|collector::a::discard",
+    ),
     ("rnd", "rn|rz|rm|rp"),
     ("irnd", "rni|rzi|rmi|rpi"),
     ("order", "eq|ne|lt|le|gt|ge|equ|neu|ltu|leu|gtu|geu|num|nan"),
@@ -131,6 +138,15 @@ impl Form {
         form
     }
 
+    /// In the shapes of `wgmma`, rows write `N` for any multiple of 8 up to 256.
+    fn word(&self, text: &str) -> Option<&(Word, u32)> {
+        self.words.get(text).or_else(|| {
+            let (n, k) = text.strip_prefix("m64n")?.split_once('k')?;
+            n.parse().ok().filter(|n: &u32| n.is_multiple_of(8) && (8..=256).contains(n))?;
+            self.words.get(&*format!("m64nNk{k}"))
+        })
+    }
+
     /// With `quick`, gives up at the first modifier that does not fit.
     fn fit(&self, instruction: &Instruction, quick: bool) -> Result<(), Misfit> {
         let mut filled = 0u32;
@@ -138,7 +154,7 @@ impl Form {
         let mut closed = [0u32; 2];
         let (mut fitting, mut stray) = (0, None);
         for (index, Name { text, .. }) in instruction.modifiers.iter().enumerate() {
-            let (groups, order) = match self.words.get(&**text) {
+            let (groups, order) = match self.word(text) {
                 Some(&(Word::Type(_), groups)) => (groups, Some(0)),
                 Some(&(Word::Modifier(Modifier::Row | Modifier::Col), groups)) => (groups, Some(1)),
                 Some(&(Word::Modifier(_), groups)) => (groups, None),
@@ -193,7 +209,7 @@ impl Form {
             cache_policy: None,
         };
         for modifier in &instruction.modifiers {
-            match self.words[&*modifier.text].0 {
+            match self.word(&modifier.text).expect("the instruction fits").0 {
                 Word::Modifier(modifier) => inst.modifiers.push(modifier),
                 Word::Type(ty) => inst.types.push(ty),
             }

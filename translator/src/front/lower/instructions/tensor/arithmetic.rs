@@ -15,8 +15,14 @@ pub(super) fn register_type(ty: Type) -> Type {
     }
 }
 
+/// The type as it lies in registers: beside 8-bit elements, each takes a byte.
+pub(super) fn stored(inst: &Inst, ty: Type) -> Type {
+    if inst.has_any(&[M::KindF8f6f4, M::KindMxf8f6f4]) { Type { bits: 8, ..ty } } else { ty }
+}
+
 fn element(ty: Type) -> Element {
     match Format::named(ty.name) {
+        Some(format) if format.bits() < 8 && ty.bits == 8 => Element::Padded(format),
         Some(format) => Element::Float(format),
         None if ty == Type::B1 => Element::Bit,
         None if ty.is_signed() => Element::Signed(ty.bits as u8),

@@ -1,7 +1,7 @@
 //! `mma` and `wmma.mma`. [`Product`] says how their registers are laid out.
 
 use super::Shape;
-use super::arithmetic::{read_accumulators, register_type, terms, write_sums};
+use super::arithmetic::{read_accumulators, register_type, stored, terms, write_sums};
 use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Opcode, Type};
 use crate::ir::numbers::{Rounding, Routine};
 use crate::ir::{Build, Op, Product, Ty, Value, Values};
@@ -16,9 +16,10 @@ pub(super) fn named_registers(inst: &Inst, ty: Type, needed: usize) -> usize {
     if inst.opcode == Opcode::Wmma && ty == Type::F16 { 8 } else { needed }
 }
 
-pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
+/// The product, the registers of A and B, and the elements of C.
+pub(super) fn read(l: &mut Lowering, inst: &Inst) -> (Product, Vec<Value>) {
     let (a_type, b_type, c_type) = match inst.types[..] {
-        [_, a, b, c] => (a, b, c),
+        [_, a, b, c] => (stored(inst, a), stored(inst, b), c),
         [_, c] => (Type::F16, Type::F16, c),
         _ => inst.outside_its_row(),
     };
@@ -39,8 +40,12 @@ pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
         steps: steps as u8,
     };
     let accumulators = read_accumulators(l, &inst.operands[3], c_type, product.sums());
-    let operands = [&a[..], &b, &accumulators].concat();
-    let sums = match a_type {
+    (product, [&a[..], &b, &accumulators].concat())
+}
+
+pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
+    let (product, operands) = read(l, inst);
+    let sums = match inst.ty() {
         Type::F64 => multiply_doubles(l, inst, product, &operands),
         _ => l.push_parts(Op::Product(product), &operands, Ty::B32, product.sums()),
     };

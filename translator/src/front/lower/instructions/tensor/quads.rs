@@ -27,7 +27,7 @@ pub(super) fn multiply(l: &mut Lowering, inst: &Inst) {
         let c_rows = lines(l, &c, &[own], false);
         let element = |&(row, column): &(Value, Value)| {
             let row = pick_line(l, row, &c_rows);
-            pick(l, column, &row)
+            l.pick(column, &row)
         };
         places.iter().map(element).collect()
     };
@@ -72,17 +72,6 @@ fn lines(l: &mut Lowering, registers: &[Value], lanes: &[Value], crosswise: bool
 }
 
 fn pick_line(b: &mut Builder, index: Value, lines: &[Values]) -> Values {
-    let element = |k: usize| pick(b, index, &lines.iter().map(|line| line[k]).collect::<Values>());
+    let element = |k: usize| b.pick(index, &lines.iter().map(|line| line[k]).collect::<Values>());
     (0..lines[0].len()).map(element).collect()
-}
-
-/// `choices[index]`, of a power of two of them.
-fn pick(b: &mut Builder, index: Value, choices: &[Value]) -> Value {
-    if let [only] = choices {
-        return *only;
-    }
-    let (low, high) = choices.split_at(choices.len() / 2);
-    let bit = b.and(index, low.len() as u64);
-    let (is_high, low, high) = (b.ne(bit, 0), pick(b, index, low), pick(b, index, high));
-    b.select(is_high, high, low)
 }
