@@ -36,7 +36,7 @@ impl Prepared {
         offsets
     }
 
-    /// The value of a hidden input, if the whole grid is one dispatch.
+    /// The value of a hidden input. Those that belong to one dispatch are 0.
     pub(super) fn hidden(&self, plan: &Plan, kind: Hidden) -> Result<u64, Error> {
         Ok(match kind {
             Hidden::VariablesAddress => self.module.address_of(&self.module.variables)?,
@@ -54,7 +54,7 @@ impl Prepared {
                 let heap = plan.malloc_heap.unwrap_or_default();
                 self.module.pointers.narrow(heap)? >> if high { 32 } else { 0 }
             }
-            Hidden::Zero | Hidden::DispatchBase { .. } => 0,
+            Hidden::Zero | Hidden::DispatchBase { .. } | Hidden::Resume | Hidden::AllocationEntries => 0,
             other => unreachable!("the translator of this release has no {other:?}"),
         })
     }
