@@ -112,6 +112,9 @@ impl Turn<'_, '_> {
             Space::Fragments => return Ok(FRAGMENTS | u64::from(self.block.rank) << 32 | address),
             _ => return Ok(address * u64::from(access.size())),
         };
+        if access.space == Space::Local && request.step.mark == Some(Mark::Print) {
+            return Ok(key);
+        }
         let is_misaligned = address % u64::from(access.size()) != 0;
         let fits = |offset: u64, size: u64| {
             !is_misaligned && offset < size && offset + u64::from(access.size()) <= size
@@ -191,9 +194,9 @@ impl Turn<'_, '_> {
             Space::Array(_) => run.status.at(key, |_| Some(Page::new(false))),
             _ => self.cluster.pages.at(key, |start| {
                 let mut page = Page::new(run.code.checks.init);
-                let zeroed =
-                    run.code.zeroed_shared.clone().filter(|address| address / PAGE == start / PAGE);
+                let zeroed = run.code.zeroed_shared.iter().cloned().flatten();
                 zeroed
+                    .filter(|address| address / PAGE == start / PAGE)
                     .map(|address| (address % PAGE) as usize)
                     .for_each(|at| page.mark(at..at + 1, DEFINED));
                 Some(page)

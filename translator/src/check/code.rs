@@ -92,7 +92,7 @@ pub(super) struct Code {
     pub(super) symbols: FxHashMap<Symbol, (Arc<str>, Range<u64>)>,
     pub(super) dynamic_shared: Range<u32>,
     /// The shared addresses that are zero when a block starts.
-    pub(super) zeroed_shared: Range<u64>,
+    pub(super) zeroed_shared: Vec<Range<u64>>,
     has_tensor_memory: bool,
     pub(super) local_bytes: u32,
     pub(super) sites: Vec<(SiteKind, u32)>,
@@ -118,7 +118,7 @@ impl Code {
             places: Vec::new(),
             symbols: FxHashMap::default(),
             dynamic_shared: 0..0,
-            zeroed_shared: 0..0,
+            zeroed_shared: Vec::new(),
             has_tensor_memory: function.shared.has_tensor_memory,
             local_bytes: 0,
             sites: function.sites.list().to_vec(),
@@ -154,8 +154,9 @@ impl Code {
         for (index, variable) in (0..).zip(&kernel.module.variables().items) {
             add(Symbol::Variable(index), &variable.name, variable.offset, variable.size);
         }
-        if let Some(index) = shared.cluster_counts {
-            self.zeroed_shared = self.symbols[&Symbol::Shared(index)].1.clone();
+        // Cooperative groups set up their reserved memory a bit at a time, with atomics.
+        for index in [shared.cluster_counts, shared.reserved].into_iter().flatten() {
+            self.zeroed_shared.push(self.symbols[&Symbol::Shared(index)].1.clone());
         }
     }
 

@@ -224,6 +224,9 @@ impl Turn<'_, '_> {
                 let (bits, origin) = if party >> source & 1 != 0 {
                     let (bits, taint) = warp.operand(code, source, word);
                     (bits, taint.of(source).or(doubt.of(lane)))
+                } else if span > 1 {
+                    // Only a shuffle names one lane. `match` reads them all, and masks out the absent.
+                    (0, None)
                 } else {
                     (0, self.run.log.inactive_lane(step.place, source))
                 };

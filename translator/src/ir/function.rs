@@ -144,6 +144,8 @@ pub(crate) struct SharedMemory {
     pub(crate) dynamic_align: Option<u32>,
     /// If other blocks of a cluster reach this memory, the variable for their barrier. It starts as zeros.
     pub(crate) cluster_counts: Option<u32>,
+    /// The variable that `%reserved_smem_offset_*` point into.
+    pub(crate) reserved: Option<u32>,
     pub(crate) has_tensor_memory: bool,
 }
 

@@ -58,8 +58,6 @@ pub(crate) struct Lowering<'a, 'kernel> {
     /// Present where a thread may wait for something else between arriving at the cluster's
     /// barrier and waiting there.
     cluster_barrier: Option<ClusterBarrier>,
-    /// The index of the shared variable that `%reserved_smem_offset_*` point into.
-    reserved_shared: Option<u32>,
     carry: Var,
     /// Counts the reads of a clock, where the device has none.
     ticks: Var,
@@ -86,6 +84,8 @@ pub(crate) struct Lowering<'a, 'kernel> {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Mark {
     AlignedBarrier,
+    /// `vprintf`, which may read past its arguments, since their length is not always known.
+    Print,
     /// Its accesses are this agent's.
     Async(Agent),
 }
@@ -112,7 +112,6 @@ pub(crate) fn lower(kernel: &Kernel) -> Result<Lowered, Vec<Diagnostic>> {
         frame: Frame::new(kernel.id),
         calls: Calls::new(kernel, start),
         cluster_barrier: None,
-        reserved_shared: None,
         kernel,
         carry,
         ticks,

@@ -174,10 +174,10 @@ impl Lowering<'_, '_> {
     }
 
     fn reserved_address(&mut self, offset: u32) -> Value {
-        let known = self.reserved_shared;
+        let known = self.function.shared.reserved;
         let index = known
             .unwrap_or_else(|| self.add_shared("the reserved shared memory", RESERVED_BYTES, 16));
-        self.reserved_shared = Some(index);
+        self.function.shared.reserved = Some(index);
         let start = self.push(Op::Address(Symbol::Shared(index)), Ty::B32, &[]);
         self.add(start, u64::from(offset))
     }

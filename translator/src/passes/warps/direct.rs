@@ -145,7 +145,11 @@ impl Expander<'_> {
             }
             Collective::Warp(WarpOp::Ballot, _) => {
                 let truth = b.and(args[1], active);
-                let ballot = self.ballot(b, truth);
+                // `elect` and `activemask` only ask who is there, and here that is everyone.
+                let ballot = match b.as_constant(truth) {
+                    Some(1) => existing_lanes(self.kernel, b),
+                    _ => self.ballot(b, truth),
+                };
                 smallvec![b.and(ballot, args[0])]
             }
             Collective::Warp(WarpOp::Reduce(combine), _) => {

@@ -9,7 +9,7 @@ use crate::front::lower::instructions::mbarrier::Barrier;
 use crate::front::lower::{Fit, Inst, Lowering, Mark, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::Operand;
 use crate::ir::windows::TENSOR_MEMORY;
-use crate::ir::{Access, Agent, Build, Builder, Space, Value, Values};
+use crate::ir::{Access, Agent, AtomicOp, Build, Builder, Op, Order, Scope, Space, Value, Values};
 
 #[rustfmt::skip]
 pub(in crate::front::lower) const ROWS: &[Row] = &[
@@ -86,16 +86,16 @@ fn change_taken(
     let (units, one, taken, zero) = (l.field(columns, 5, 5), l.word(1), l.word(TAKEN), l.word(0));
     let (past, is_first) = (l.shl(one, units), l.eq(lane, 0));
     let run = l.sub(past, 1);
-    let locked = |b: &mut Builder| {
-        let results = b.locked(zero, &[crate::ir::Ty::B32], |b| {
-            let before = b.load(WORD, taken)[0];
-            let [after, result] = change(b, before, run);
-            b.store(WORD, taken, &[after]);
-            Values::from_elem(result, 1)
+    let swap = Op::Atomic(WORD.ordered(Order::AcquireRelease, Scope::Block), AtomicOp::CompareSwap);
+    let retry = |b: &mut Builder| {
+        let [_, result] = b.repeat([zero, zero], |b, [expected, _]| {
+            let [after, result] = change(b, expected, run);
+            let seen = b.memory(swap, taken, &[expected, after])[0];
+            ([seen, result], b.ne(seen, expected))
         });
-        [results[0]]
+        [result]
     };
-    l.branch(is_first, locked, |_| [zero])[0]
+    l.branch(is_first, retry, |_| [zero])[0]
 }
 
 fn allocate(l: &mut Lowering, inst: &Inst) {
