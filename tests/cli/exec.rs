@@ -71,6 +71,19 @@ fn both_runtimes() {
 }
 
 #[test]
+fn checks_follow_copies_and_frees() {
+    let folder = built("endings", "-lcuda");
+    folder.run("exec --check=all -- ./program misuse").exits(0).says("never freed");
+    folder.run("exec --check=all -- ./program misuse-unset").exits(3).says("uninitialized read");
+    folder.run("exec --check=all -- ./program misuse-freed").says("freed");
+}
+
+#[test]
+fn tensor_maps_and_clusters() {
+    built("hopper", "-lcuda").run("exec --arch sm_90a --validate -- ./program").exits(0);
+}
+
+#[test]
 fn faults_stick_and_are_shown_with_their_lines() {
     let folder = built("endings", "-lcuda");
     folder

@@ -10,6 +10,7 @@ mod corpus;
 #[cfg(target_os = "linux")]
 mod exec;
 mod extract;
+mod findings;
 #[cfg(target_os = "linux")]
 mod gpus;
 mod images;

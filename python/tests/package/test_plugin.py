@@ -23,3 +23,14 @@ def test_golden_files_are_blessed_and_compared(pytester, monkeypatch):
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
     monkeypatch.setenv("OFF", "2")
     assert "[1] got 1.0000002, wanted 1.0 (2 ulp)" in pytester.runpytest_subprocess().stdout.str()
+
+
+def test_the_check_flag_takes_a_list_but_not_a_path(pytester):
+    path = pytester.makepyfile("""
+        import os
+        def test_checks():
+            print("checks:", os.environ["PTX2SPV_CHECK"])
+    """)
+    for suffix, wanted in [("", "true"), ("=all", "all"), ("=sync,race", "sync,race")]:
+        ran = pytester.runpytest_subprocess("-s", f"--ptx2spv-check{suffix}", path)
+        ran.stdout.fnmatch_lines([f"*checks: {wanted}"])

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -154,3 +156,40 @@ def test_the_plugin_runs_a_file_that_was_written_for_a_gpu(pytester):
     ran = pytester.runpytest_subprocess("--ptx2spv", "--ptx2spv-arch=89", "--ptx2spv-check", ".")
     ran.assert_outcomes(passed=1, failed=1)
     ran.stdout.fnmatch_lines(["*out-of-bounds global write*of buffer `to`*"])
+
+
+@triton.jit
+def mirror(x, SYNC: tl.constexpr):
+    at = tl.arange(0, 128)
+    seen = tl.load(x + 127 - at)  # reads
+    if SYNC:
+        tl.debug_barrier()
+    tl.store(x + at, seen)  # writes
+
+
+def test_a_race_is_reported_with_its_python_lines():
+    ptx2spv.triton.activate(arch=80, check="all")
+    x = torch.arange(128.0)
+    mirror[(1,)](x, True)
+    assert torch.equal(x, torch.arange(128.0).flip(0))
+    with pytest.raises(ptx2spv.KernelError, match="race") as caught:
+        mirror[(1,)](x, False)
+    for number, line in enumerate(Path(__file__).read_text().splitlines(), 1):
+        if line.endswith(("  # reads", "  # writes")):
+            assert f"test_kernels.py:{number}" in str(caught.value)
+
+
+@triton.jit
+def product(a, b, c):
+    c.store([0, 0], tl.dot(a.load([0, 0]), b.load([0, 0])))
+
+
+@pytest.mark.parametrize(("arch", "instruction"), [(90, "wgmma"), (100, "tcgen05.mma")])
+def test_newer_architectures_use_their_own_instructions(arch, instruction):
+    ptx2spv.triton.activate(arch=arch)
+    torch.manual_seed(0)
+    a, b = torch.randint(-4, 5, (64, 32)).half(), torch.randint(-4, 5, (32, 16)).half()
+    c = torch.zeros(64, 16)
+    ran = product[(1,)](*[TensorDescriptor.from_tensor(x, list(x.shape)) for x in (a, b, c)])
+    assert instruction in ran.asm["ptx"] and "cp.async.bulk.tensor" in ran.asm["ptx"]
+    assert torch.equal(c, a.float() @ b.float())

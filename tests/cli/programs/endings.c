@@ -44,6 +44,20 @@ static void forked(void) {
     EQUAL(word_at(word), 5);
 }
 
+// Only `--check=all` sees these.
+static void misuse(const char *scene) {
+    Address fresh, copy;
+    OK(cuMemAlloc_v2(&fresh, 8));
+    OK(cuMemAlloc_v2(&copy, 8));
+    OK(cuMemsetD32_v2(fresh, 1, 1));
+    OK(cuMemcpyAsync(copy, fresh, 8, NULL));
+    OK(cuMemFree_v2(fresh));
+    Address used = !strcmp(scene, "misuse-freed") ? fresh : !strcmp(scene, "misuse-unset") ? copy + 4 : copy;
+    OK(launch(kernel("add"), 1, NULL, used, 1));
+    cuCtxSynchronize();
+    exit(0);
+}
+
 static void after_main(void) {
     OK(launch(kernel("add"), 1, NULL, word, 2));
     printf("%u\n", word_at(word));
@@ -56,6 +70,7 @@ int main(int count, char **arguments) {
     word = zeros(2);
     OK(cuCtxSynchronize());
     if (!strcmp(scene, "trap")) trap();
+    if (!strncmp(scene, "misuse", 6)) misuse(scene);
     if (!strcmp(scene, "fork")) forked();
     if (!strcmp(scene, "null") || !strcmp(scene, "overrun")) {
         OK(launch(kernel("add"), 1, NULL, scene[0] == 'n' ? 0 : word + 12, 1));

@@ -5,9 +5,18 @@ use half::{bf16, f16};
 
 pub type Matrix = Vec<Vec<i64>>;
 
+/// An e2m1 in the middle of a byte.
+const PADDED_E2M1: &str = "padded e2m1";
+
+/// The type as this instruction stores it.
+pub fn stored<'a>(instruction: &str, ty: &'a str) -> &'a str {
+    if ty == "e2m1" && instruction.contains("f8f6f4") { PADDED_E2M1 } else { ty }
+}
+
 pub fn bits_of(ty: &str) -> usize {
     match ty {
-        "e4m3" | "e5m2" => 8,
+        "e4m3" | "e5m2" | "e3m2" | "e2m3" | PADDED_E2M1 => 8,
+        "e2m1" => 4,
         _ => ty.trim_start_matches(char::is_alphabetic).parse().unwrap(),
     }
 }
@@ -27,6 +36,7 @@ pub fn random(rng: &mut Rng, ty: &str, rows: usize, columns: usize) -> Matrix {
         ("s32", half) => half - 400..half + 400,
         ("s4" | "s8", half) => -half..half,
         ("f64", _) => -(1 << 24)..1 << 24,
+        ("e2m1" | PADDED_E2M1, _) => -4..5,
         _ => -7..8,
     };
     (0..rows)
@@ -50,6 +60,10 @@ pub fn product(instruction: &str, a: &Matrix, b: &Matrix, c: &Matrix) -> Matrix 
 
 fn encode(ty: &str, number: i64) -> u64 {
     let single = (number as f32).to_bits();
+    let narrow = |exponent: u32, mantissa: u32| {
+        let rebiased = ((single & !(1 << 31)) >> (23 - mantissa)) - ((128 - (1 << (exponent - 1))) << mantissa);
+        u64::from(single >> 31 << (exponent + mantissa) | rebiased)
+    };
     match ty {
         "f64" => (number as f64).to_bits(),
         "f32" => single.into(),
@@ -58,7 +72,12 @@ fn encode(ty: &str, number: i64) -> u64 {
         "f16" => f16::from_f32(number as f32).to_bits().into(),
         "bf16" => bf16::from_f32(number as f32).to_bits().into(),
         "e5m2" => (f16::from_f32(number as f32).to_bits() >> 8).into(),
-        "e4m3" if number != 0 => (single >> 31 << 7 | ((single >> 20 & 0x7ff) - (120 << 3))).into(),
+        _ if number == 0 => 0,
+        "e4m3" => narrow(4, 3),
+        "e3m2" => narrow(3, 2),
+        "e2m3" => narrow(2, 3),
+        "e2m1" => narrow(2, 1),
+        PADDED_E2M1 => narrow(2, 1) << 2,
         _ => number as u64,
     }
 }
@@ -69,4 +88,20 @@ pub fn pack(ty: &str, elements: impl Iterator<Item = i64>) -> Vec<u8> {
         |number| (0..bits_of(ty)).map(move |bit| (encode(ty, number) >> bit & 1) as u8);
     let bits: Vec<u8> = elements.flat_map(bits_of_element).collect();
     bits.chunks(8).map(|bits| bits.iter().rev().fold(0, |byte, bit| byte << 1 | bit)).collect()
+}
+
+pub fn transposed(matrix: &Matrix) -> Matrix {
+    (0..matrix[0].len()).map(|column| matrix.iter().map(|row| row[column]).collect()).collect()
+}
+
+/// Each element times what `factor` gives for its row and column.
+pub fn scaled(matrix: &Matrix, factor: impl Fn(usize, usize) -> i64) -> Matrix {
+    let row = |(row, elements): (usize, &Vec<i64>)| {
+        elements.iter().enumerate().map(|(column, x)| x * factor(row, column)).collect()
+    };
+    matrix.iter().enumerate().map(row).collect()
+}
+
+pub fn words(words: impl IntoIterator<Item = u32>) -> Vec<u8> {
+    words.into_iter().flat_map(u32::to_le_bytes).collect()
 }

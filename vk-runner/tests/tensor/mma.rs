@@ -2,8 +2,9 @@
 
 use fastrand::Rng;
 
-use crate::matrix::{self, Matrix, bits_of, dimensions, pack};
-use crate::{context, registers, run};
+use crate::fragments;
+use crate::kernel::{Kernel, registers};
+use crate::matrix::{self, Matrix, bits_of, dimensions, pack, stored};
 
 /// One instruction: its modifiers after `.sync.aligned`, taken apart.
 struct Form<'a> {
@@ -17,7 +18,7 @@ struct Form<'a> {
 impl<'a> Form<'a> {
     fn new(text: &'a str) -> Self {
         let words: Vec<&str> = text.split('.').collect();
-        let types = [words[4], words[5], words[6], words[3]];
+        let types = [words[4], words[5], words[6], words[3]].map(|ty| stored(text, ty));
         Self { text, dimensions: dimensions(words[0]), layouts: [words[1], words[2]], types }
     }
 
@@ -35,12 +36,9 @@ impl<'a> Form<'a> {
     fn place(&self, operand: usize, lane: usize, i: usize) -> (usize, usize) {
         let (group, member, high) = (lane / 4, lane % 4, lane / 16 * 4);
         let per_register = (32 / bits_of(self.types[0])).max(1);
-        let (register, along) = (i / per_register, member * per_register + i % per_register);
         match (operand, self.has_quads()) {
-            (0, false) if self.dimensions[0] == 8 => (group, along),
-            (0, false) => (group + register % 2 * 8, along + register / 2 * 4 * per_register),
-            (1, false) => (along + register * 4 * per_register, group),
-            (_, false) => (group + i / 2 * 8, member * 2 + i % 2),
+            (0, false) if self.dimensions[0] == 8 => (group, member * per_register + i),
+            (_, false) => fragments::place(operand, self.types[0], lane, i),
             (0, true) if self.layouts[0] == "row" => (member + high, i),
             (0, true) => (i + high, member),
             (1, true) if self.layouts[1] == "row" => (member, i + high),
@@ -83,7 +81,7 @@ impl<'a> Form<'a> {
 }
 
 fn check(forms: &[&str]) {
-    let (context, mut rng) = (context(), Rng::with_seed(1));
+    let mut rng = Rng::with_seed(1);
     for form in forms.iter().map(|text| Form::new(text)) {
         let ([m, n, k], types) = (form.dimensions, form.types);
         let random_product = |_| {
@@ -95,9 +93,8 @@ fn check(forms: &[&str]) {
         let products: Vec<_> =
             (0..if form.has_quads() { 4 } else { 1 }).map(random_product).collect();
         let [a, b, c, d] = [0, 1, 2, 3].map(|operand| form.fragments(operand, &products));
-        let got =
-            run(&context, types[0] == "f64", &form.body(), [&a, &b, &c, &vec![0xcd; d.len()]]);
-        assert_eq!(got, d, "{}", form.text);
+        let kernel = Kernel { bits: bits_of(types[0]).max(32), body: &form.body(), ..Kernel::WARP };
+        kernel.gives(form.text, [&a, &b, &c, &[]], &d);
     }
 }
 
@@ -139,5 +136,13 @@ fn integers_and_bits() {
         "m8n8k128.row.col.s32.b1.b1.s32.xor.popc",
         "m16n8k128.row.col.s32.b1.b1.s32.and.popc",
         "m16n8k256.row.col.s32.b1.b1.s32.xor.popc",
+    ]);
+}
+
+#[test]
+fn floats_of_fewer_than_8_bits() {
+    check(&[
+        "m16n8k32.row.col.f32.e3m2.e2m1.f32.kind::f8f6f4",
+        "m16n8k32.row.col.f16.e2m1.e2m3.f16.kind::f8f6f4",
     ]);
 }

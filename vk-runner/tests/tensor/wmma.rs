@@ -2,17 +2,17 @@
 
 use fastrand::Rng;
 
-use crate::matrix::{self, Matrix, bits_of, dimensions, pack};
-use crate::{context, registers, run};
+use crate::kernel::{Kernel, registers};
+use crate::matrix::{self, Matrix, bits_of, dimensions, pack, transposed};
 
 /// Bits of padding after each row or column, where an instruction gives a stride.
 const PADDING: usize = 256;
 
-/// The matrix in memory, with `padding` zeros after each row or column.
+/// The matrix in memory, with `padding` elements after each row or column. Those are as an output starts.
 fn in_memory(matrix: &Matrix, ty: &str, layout: &str, padding: usize) -> Vec<u8> {
-    let columns = (0..matrix[0].len()).map(|column| matrix.iter().map(|row| row[column]).collect());
-    let lines: Matrix = if layout == "row" { matrix.clone() } else { columns.collect() };
-    pack(ty, lines.into_iter().flat_map(|line| line.into_iter().chain(vec![0; padding])))
+    let lines = if layout == "row" { matrix.clone() } else { transposed(matrix) };
+    let padded = |line: Vec<i64>| [pack(ty, line.into_iter()), vec![0xcd; padding * bits_of(ty) / 8]].concat();
+    lines.into_iter().flat_map(padded).collect()
 }
 
 /// `types` and `layouts` are those of A, B, C and D.
@@ -51,11 +51,8 @@ fn check(shape: &str, types: &str, layouts: &str, extra: &str, padded: bool) {
     let matrices = [a, b, c, d];
     let [a, b, c, d] =
         [0, 1, 2, 3].map(|i| in_memory(&matrices[i], types[i], layouts[i], padding(i)));
-    assert_eq!(
-        run(&context(), types[0] == "f64", &body, [&a, &b, &c, &vec![0; d.len()]]),
-        d,
-        "{body}"
-    );
+    let kernel = Kernel { bits: bits_of(types[0]).max(32), body: &body, ..Kernel::WARP };
+    kernel.gives(&body, [&a, &b, &c, &[]], &d);
 }
 
 #[test]
