@@ -36,7 +36,8 @@ const HANDOVER: &str = "st.shared.u32 [%r0], %thread;\n//sync\nld.shared.u32 %r2
 #[test]
 fn a_race_in_shared_memory_shows_both_accesses_once() {
     let ran = finds(&kernel(HANDOVER), ["//sync", "bar.warp.sync 15;"]);
-    let ran = ran.says("shared variable `array`").says("k.ptx:14:").says("k.ptx:16:").says("8 times");
+    let ran =
+        ran.says("shared variable `array`").says("k.ptx:14:").says("k.ptx:16:").says("8 times");
     assert_eq!(ran.stderr.matches("error: race").count(), 1);
 }
 
@@ -46,7 +47,9 @@ fn a_flag_between_blocks_needs_a_release() {
         mad.wide.u32 %rd0, %r2, 4, %data; st.global.u32 [%rd0+8], 7;
         atom.relaxed.gpu.global.add.u32 %r2, [%data+4], 1;
         setp.eq.u32 %p, %r2, 0; @%p ret; ld.global.v2.u32 {%r2, %r3}, [%data+8];";
-    finds(&kernel(body), [".relaxed.gpu", ".acq_rel.gpu"]).says("race at offset").says("buffer `data`");
+    finds(&kernel(body), [".relaxed.gpu", ".acq_rel.gpu"])
+        .says("race at offset")
+        .says("buffer `data`");
     let narrow = body.replace(".relaxed.gpu", ".acq_rel.cta");
     finds(&kernel(&narrow), [".cta.", ".gpu."]).says("atomically for its own block");
 }
@@ -60,7 +63,8 @@ fn storing_one_value_is_only_a_note() {
 #[test]
 fn uninitialized_memory_of_each_space() {
     let mend = "st.shared.u32 [%r0], 1;";
-    finds(&kernel("//set\nld.shared.u32 %r2, [%r0];"), ["//set", mend]).says("uninitialized read of shared variable `array`");
+    finds(&kernel("//set\nld.shared.u32 %r2, [%r0];"), ["//set", mend])
+        .says("uninitialized read of shared variable `array`");
     let local = kernel(".local .u32 own[2]; st.local.u32 [own], 1; ld.local.u32 %r2, [own+4];");
     finds(&local, ["[own+4]", "[own]"]).says("uninitialized read of local variable `own`");
     let global = kernel("mov.u32 %r2, 1;");
@@ -76,7 +80,8 @@ fn a_shuffle_from_a_lane_that_is_not_there() {
 
 #[test]
 fn a_mask_that_leaves_out_its_own_lane() {
-    finds(&kernel("vote.sync.ballot.b32 %r2, 1, 7;"), ["1, 7", "1, 15"]).says("the mask 0x00000007");
+    finds(&kernel("vote.sync.ballot.b32 %r2, 1, 7;"), ["1, 7", "1, 15"])
+        .says("the mask 0x00000007");
 }
 
 #[test]
@@ -92,8 +97,14 @@ fn an_access_that_lands_in_another_buffer() {
         sub.u32 %r2, %r2, %r3; mad.wide.s32 %rd0, %r2, 1, %data; ld.global.u32 %r2, [%rd0];";
     let folder = kernel(body);
     folder.edit("k.ptx", ".u64 data)", ".u64 data, .param .u64 other)");
-    folder.edit("k.toml", "}]", "}, { buffer = \"other\" }]\n[buffers.other]\ntype = \"u32\"\ncount = 8");
-    finds(&folder, ["[%rd0]", "[%data+4]"]).says("of buffer `data` (32 bytes)").says("reads buffer `other`");
+    folder.edit(
+        "k.toml",
+        "}]",
+        "}, { buffer = \"other\" }]\n[buffers.other]\ntype = \"u32\"\ncount = 8",
+    );
+    finds(&folder, ["[%rd0]", "[%data+4]"])
+        .says("of buffer `data` (32 bytes)")
+        .says("reads buffer `other`");
 }
 
 #[test]
@@ -115,13 +126,15 @@ const PRODUCT: &str = ".reg .f32 %sum<4>; setp.ne.u32 %p, 0, 0;
 #[test]
 fn a_product_s_result_before_its_wait() {
     let bug = "add.f32 %sum0, %sum0, %sum1;";
-    finds(&on_hopper(&PRODUCT.replace("/*early*/", bug)), [bug, ""]).says("before its `wgmma.wait_group`");
+    finds(&on_hopper(&PRODUCT.replace("/*early*/", bug)), [bug, ""])
+        .says("before its `wgmma.wait_group`");
 }
 
 #[test]
 fn a_factor_refilled_while_its_product_runs() {
     let bug = "bar.sync 0; st.shared.u32 [%r0], -1;";
-    finds(&on_hopper(&PRODUCT.replace("/*early*/", bug)), [bug, ""]).says("reads it asynchronously");
+    finds(&on_hopper(&PRODUCT.replace("/*early*/", bug)), [bug, ""])
+        .says("reads it asynchronously");
 }
 
 #[test]
@@ -165,5 +178,6 @@ fn findings_reach_junit_and_json() {
 #[test]
 fn the_corpus_gives_its_results_on_the_host() {
     let folders = "basics barriers copies hopper images integer numbers reports tensor warps";
-    Ran::of(&mut command_in(format!("{ROOT}/corpus"), &format!("test --check=all {folders}"))).exits(0);
+    Ran::of(&mut command_in(format!("{ROOT}/corpus"), &format!("test --check=all {folders}")))
+        .exits(0);
 }

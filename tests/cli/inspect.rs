@@ -63,14 +63,14 @@ fn prints_json() {
 
 #[test]
 fn counts_every_unsupported_instruction() {
-    let fence = "wgmma.fence.sync.aligned;\n";
-    let body = format!("{fence}{fence}wgmma.commit_group.sync.aligned;");
-    let folder = with_kernels([("a", &body[..]), ("b", fence), ("c", "ret;")]);
+    let shift = "tcgen05.shift.cta_group::1.down [0];\n";
+    let body = format!("{shift}{shift}multimem.st.b32 [0], 0;");
+    let folder = with_kernels([("a", &body[..]), ("b", shift), ("c", "ret;")]);
     (folder.run("inspect in.ptx").exits(0))
-        .prints("compile for sm_80 (2 places, from line 4)")
+        .prints("(2 places, from line 4)")
         .prints("1 of 3 kernels can be translated")
-        .prints("`wgmma.fence.sync.aligned` is not supported: 3 places in 2 kernels")
-        .prints("`wgmma.commit_group.sync.aligned` is not supported: 1 place in 1 kernel");
+        .prints("`tcgen05.shift.cta_group::1.down` is not supported: 3 places in 2 kernels")
+        .prints("`multimem.st.b32` is not supported: 1 place in 1 kernel");
 }
 
 #[test]

@@ -57,29 +57,25 @@ fn a_wait_that_the_whole_block_leaves_together_is_direct() {
 }
 
 #[test]
-fn hopper_and_blackwell_instructions_are_refused_with_advice() {
-    let tensor_copy = "cp.async.bulk.tensor.1d.shared::cluster.global.mbarrier::complete_tx::bytes \
-                       [%thread], [%data, {%thread}], [%thread];";
+fn what_the_isa_leaves_open_is_refused_by_name() {
     for (name, instruction) in [
-        ("`wgmma", "wgmma.wait_group.sync.aligned 0;"),
-        ("`tcgen05", "tcgen05.relinquish_alloc_permit.cta_group::1.sync.aligned;"),
-        ("`tensormap", "tensormap.replace.tile.rank.global.b1024.b32 [%data], 1;"),
-        ("`prefetch.tensormap", "prefetch.tensormap [%data];"),
-        ("`cp.async.bulk.tensor", tensor_copy),
+        ("`tcgen05.shift", "tcgen05.shift.cta_group::1.down [%thread];"),
+        ("cta_group::2", "tcgen05.relinquish_alloc_permit.cta_group::2.sync.aligned;"),
+        ("interleav", "tensormap.replace.tile.interleave_layout.global.b1024.b32 [%data], 1;"),
     ] {
-        Folder::with_kernel("", instruction)
-            .run("translate k.ptx -o out")
-            .exits(2)
-            .says(name)
-            .says("sm_80");
+        let ran = Folder::with_kernel("", instruction).run("translate k.ptx -o out");
+        ran.exits(2).says(name).says("is not supported");
     }
 }
 
 #[test]
-fn a_cluster_of_several_blocks_is_refused_with_advice() {
-    let folder = Folder::with_kernel("", "");
+fn a_cluster_s_manifest_is_not_for_loaders_of_version_1() {
+    let folder = Folder::with_kernel("", "barrier.cluster.arrive; barrier.cluster.wait;");
     folder.edit("k.ptx", "{", ".reqnctapercluster 2, 1, 1\n{");
-    folder.run("translate k.ptx -o out").exits(2).says("cluster").says("sm_80");
+    folder.run("translate k.ptx").exits(0);
+    let manifest: serde_json::Value = serde_json::from_slice(&folder.read("k.json")).unwrap();
+    assert_eq!(manifest["version"], 2);
+    assert_eq!(manifest["workgroup"]["cluster"], serde_json::json!([2, 1, 1]));
 }
 
 #[test]

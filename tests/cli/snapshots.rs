@@ -95,7 +95,7 @@ fn refusals() {
         ("narrow-operand", "add.u64 %rd0, %r0, 1;"),
         ("missing-label", "bra nowhere;"),
         ("missing-semicolon", "add.u32 %r0, %r0, 1"),
-        ("unsupported-instruction", "wgmma.fence.sync.aligned;"),
+        ("unsupported-instruction", "multimem.st.b32 [%data], %r0;"),
     ];
     for (name, line) in mistakes {
         golden(

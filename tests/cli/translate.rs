@@ -98,14 +98,14 @@ fn a_kernel_is_chosen_by_any_of_its_names() {
 
 #[test]
 fn goes_on_past_refusals_and_counts_them_by_cause() {
-    let hopper = "wgmma.fence.sync.aligned;";
+    let lacking = "multimem.st.b32 [0], 0;";
     let folder =
-        with_kernels([("a", hopper), ("b", "ret;"), ("c", "mov.u32 %r, 0;"), ("d", hopper)]);
+        with_kernels([("a", lacking), ("b", "ret;"), ("c", "mov.u32 %r, 0;"), ("d", lacking)]);
     folder.write("broken.ptx", format!("{HEADER}.entry e() {{"));
     let ran = folder.run("translate in.ptx broken.ptx -o out").exits(2);
     ran.says("in.ptx:4:14: error:")
         .says("translated 1 of 4 kernels")
-        .says("2 kernels: `wgmma.fence.sync.aligned` is not supported")
+        .says("2 kernels: `multimem.st.b32` is not supported")
         .says("1 kernel: `%r` is not declared")
         .says("1 whole unit: expected");
     assert_eq!(modules(&folder, "out"), ["b"]);

@@ -6,7 +6,7 @@ use crate::back::{self, Interface};
 use crate::check::{Interpreter, Parts};
 use crate::error::Diagnostic;
 use crate::front::Kernel;
-use crate::front::lower::{Lowered, Marks, SourceLines, lower};
+use crate::front::lower::{Lowered, SourceLines, lower};
 use crate::ir::{Function, Phase, Structured, verify, verify_tree};
 use crate::passes::floats::Callee;
 use crate::passes::optimize::{into_ssa, narrow_to_words, promote_slots, tidy};
@@ -42,29 +42,25 @@ pub(crate) fn translate(k: &Kernel) -> Result<Translation, Diagnostic> {
 
 /// The kernel as an interpreter runs it: no scheme is applied, and its memory has PTX's state spaces.
 pub(crate) fn interpreter(k: &Kernel) -> Result<Interpreter, Diagnostic> {
-    let Resolved { function: f, source_lines, marks, prints, images, .. } = resolve(k)?;
+    let Resolved { function: f, source_lines, prints, images, .. } = resolve(k)?;
     let f = leaves!(k, Resolved, endless::keep_endless_loops(f));
     let f = leaves!(k, Resolved, floats::canonicalize_nans(k, tidy(f)));
     let f = leaves!(k, Resolved, floats::expand_routines(k, &f).0);
     let function = leaves!(k, Resolved, regions::make_reducible(f));
-    Ok(Interpreter::new(
-        k,
-        Parts { function, source_lines, marks, prints, images: images.descriptors },
-    ))
+    Ok(Interpreter::new(k, Parts { function, source_lines, prints, images: images.descriptors }))
 }
 
 /// What the passes leave that both a translation and an interpreter need.
 struct Resolved {
     function: Function,
     source_lines: SourceLines,
-    marks: Marks,
     prints: Option<reports::Prints>,
     fragment_bytes: u32,
     images: images::Images,
 }
 
 fn resolve(k: &Kernel) -> Result<Resolved, Diagnostic> {
-    let Lowered { function: f, references, source_lines, marks } =
+    let Lowered { function: f, references, source_lines } =
         lower(k).map_err(|mut refusals| refusals.swap_remove(0))?;
     // Only in memory can a local variable be seen to be uninitialized.
     let promote =
@@ -82,12 +78,12 @@ fn resolve(k: &Kernel) -> Result<Resolved, Diagnostic> {
     let (f, images) = images::expand_images(k, &references, f)?;
     let f = leaves!(k, Expanded, f, "expand_images");
     let function = leaves!(k, Resolved, memory::resolve_generic(k, f));
-    Ok(Resolved { function, source_lines, marks, prints, fragment_bytes, images })
+    Ok(Resolved { function, source_lines, prints, fragment_bytes, images })
 }
 
 /// The kernel in Vulkan's terms, the routines that it calls, and what the passes have learnt.
 pub(crate) fn build_ir(k: &Kernel) -> Result<(Function, (Vec<Callee>, Interface)), Diagnostic> {
-    let Resolved { function: f, source_lines, prints, fragment_bytes, images, .. } = resolve(k)?;
+    let Resolved { function: f, source_lines, prints, fragment_bytes, images } = resolve(k)?;
     let f = leaves!(k, Resolved, memory::add_checks(k, f));
     let f = leaves!(k, Resolved, memory::lock_wide_accesses(k, f));
     workarounds::refuse_lost_ordering(k, &f)?;

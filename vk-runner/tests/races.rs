@@ -50,9 +50,11 @@ impl Phase {
 
     /// The weakest barrier that orders the two.
     fn needs(&self, other: &Self) -> Barrier {
-        let conflicts = self.is_global == other.is_global && (self.kind != other.kind || self.kind == Kind::Store);
+        let conflicts = self.is_global == other.is_global
+            && (self.kind != other.kind || self.kind == Kind::Store);
         let pairs = (0..self.threads).flat_map(|x| (0..other.threads).map(move |y| (x, y)));
-        let mut clashes = pairs.filter(|&(x, y)| conflicts && x != y && self.word(x) == other.word(y));
+        let mut clashes =
+            pairs.filter(|&(x, y)| conflicts && x != y && self.word(x) == other.word(y));
         match (clashes.clone().next(), clashes.any(|(x, y)| x / 32 != y / 32)) {
             (None, _) => Barrier::None,
             (_, false) => Barrier::Warp,
@@ -62,7 +64,8 @@ impl Phase {
 
     fn text(&self, number: usize) -> String {
         let Self { threads, flip, offset, .. } = self;
-        let (space, base) = if self.is_global { ("global", "%global") } else { ("shared", "%shared") };
+        let (space, base) =
+            if self.is_global { ("global", "%global") } else { ("shared", "%shared") };
         let barrier = ["", "bar.warp.sync -1;", "bar.sync 0;"][self.after as usize];
         // No two stores have one value, and no sum leaves a word as it was.
         let access = match self.kind {
@@ -80,7 +83,8 @@ impl Phase {
 }
 
 fn has_race(phases: &[Phase]) -> bool {
-    let mut pairs = (0..phases.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
+    let mut pairs =
+        (0..phases.len()).flat_map(|second| (0..second).map(move |first| (first, second)));
     pairs.any(|(first, second)| {
         let needed = phases[first].needs(&phases[second]);
         phases[first + 1..=second].iter().all(|phase| phase.after < needed)
@@ -88,7 +92,8 @@ fn has_race(phases: &[Phase]) -> bool {
 }
 
 fn is_reported(context: &Context, phases: &[Phase]) -> bool {
-    let body: String = phases.iter().enumerate().map(|(number, phase)| phase.text(number)).collect();
+    let body: String =
+        phases.iter().enumerate().map(|(number, phase)| phase.text(number)).collect();
     let ptx = format!(
         ".version 7.0 .target sm_70 .address_size 64
         .entry k(.param .u64 words, .param .u64 out) {{

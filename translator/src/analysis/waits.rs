@@ -92,6 +92,8 @@ impl Body<'_> {
         // Old code waits with a plain load and a fence. A loop that depends on nothing else that could
         // change has only another thread to end it, fence or not.
         let has_fence = self.insts().any(|(_, inst)| matches!(inst.op, Op::Fence(_)));
+        // A bulk copy is no such old code, and comes with fences of its own.
+        let is_copy = |inst: &Inst| self.nest.function.sites.is_bulk_copy(inst.position);
         let is_stuck =
             !self.depends_on_trip(inputs) && self.insts().all(|(_, inst)| !inst.op.has_effect());
         // A barrier on every trip lets the rest of the block run.
@@ -101,7 +103,7 @@ impl Body<'_> {
         });
         let counts = |(value, inst): &(Value, &Inst)| {
             inputs.contains(value)
-                && (is_ordered(inst.op) || has_fence || is_stuck)
+                && (is_ordered(inst.op) || (has_fence && !is_copy(inst)) || is_stuck)
                 && shared_with_others(inst.op).is_some_and(|space| {
                     space == Space::Global || !has_barrier || self.is_in_cluster()
                 })

@@ -11,8 +11,7 @@ use super::pages::{DEFINED, PAGE, Page, UNWRITTEN};
 use super::races::{self, Class, Observer, Stamp};
 use super::survey::Provenance;
 use super::warp::Turn;
-use crate::front::lower::Mark;
-use crate::ir::{Access, Agent, Area, AtomicOp, Op, Order, Scope, Space, Symbol, windows};
+use crate::ir::{Access, Agent, Area, AtomicOp, Mark, Op, Order, Scope, Space, Symbol, windows};
 use crate::manifest::status::SiteKind;
 
 /// The spaces of a cluster share one set of pages, under these tags.
@@ -396,7 +395,7 @@ impl Turn<'_, '_> {
                 old.thread == thread && old.time > block_met && old.branch() == races::THREADS
             };
             let shares = &self.cluster.shared_values;
-            if writes.iter().any(is_own)
+            if (!writes.is_empty() && writes.iter().all(|piece| piece.iter().any(is_own)))
                 || (!shares.is_empty() && shares.get(&(key, thread)) > Some(&block_met))
             {
                 new = new.with(races::OWN_VALUE);
@@ -410,7 +409,7 @@ impl Turn<'_, '_> {
                         && old.branch() == races::THREADS
                         && !clock.covers(&clock::key(races::FENCED, old.thread), old.time)
                 };
-                unfenced = writes.iter().find(is_unfenced).copied();
+                unfenced = writes.as_flattened().iter().find(is_unfenced).copied();
             }
         }
         shadow.access(bytes, (new, class), &observer, &mut found);

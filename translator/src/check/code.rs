@@ -14,7 +14,7 @@ use super::survey::{Provenance, Survey};
 use crate::Checks;
 use crate::analysis::waits::find_waits;
 use crate::front::Kernel;
-use crate::front::lower::{Mark, Marks, SourceLines};
+use crate::front::lower::SourceLines;
 use crate::ir::image::Descriptor;
 use crate::ir::*;
 use crate::manifest::status::SiteKind;
@@ -32,7 +32,6 @@ pub(super) type Place = u32;
 pub(crate) struct Parts {
     pub(crate) function: Function,
     pub(crate) source_lines: SourceLines,
-    pub(crate) marks: Marks,
     pub(crate) prints: Option<Prints>,
     pub(crate) images: Vec<Descriptor>,
 }
@@ -103,7 +102,7 @@ pub(super) struct Code {
 
 impl Code {
     pub(super) fn new(kernel: &Kernel, parts: Parts) -> Self {
-        let Parts { function, source_lines, marks, prints, images } = parts;
+        let Parts { function, source_lines, prints, images } = parts;
         let mut code = Self {
             name: kernel.syntax.name.text.to_string(),
             checks: kernel.options.checks,
@@ -127,7 +126,7 @@ impl Code {
             images,
         };
         code.lay_out(kernel, &function);
-        Compiler::new(kernel, &function, &marks, &mut code).compile();
+        Compiler::new(kernel, &function, &mut code).compile();
         code
     }
 
@@ -174,7 +173,6 @@ type Name = (Value, u8);
 
 struct Compiler<'a> {
     function: &'a Function,
-    marks: &'a Marks,
     code: &'a mut Code,
     survey: Survey<'a>,
     registers: FxHashMap<Name, Index>,
@@ -182,17 +180,11 @@ struct Compiler<'a> {
 }
 
 impl<'a> Compiler<'a> {
-    fn new(
-        kernel: &'a Kernel<'a>,
-        function: &'a Function,
-        marks: &'a Marks,
-        code: &'a mut Code,
-    ) -> Self {
+    fn new(kernel: &'a Kernel<'a>, function: &'a Function, code: &'a mut Code) -> Self {
         code.registers = UNREAD + 1;
         let survey = Survey::new(kernel, function);
         Self {
             function,
-            marks,
             code,
             survey,
             registers: FxHashMap::default(),
@@ -371,7 +363,7 @@ impl<'a> Compiler<'a> {
             args: inst.args.iter().map(|&arg| self.register(self.name(arg))).collect(),
             results: SmallVec::new(),
             place: self.place(inst.position),
-            mark: self.marks.get(&inst.position).copied(),
+            mark: function.sites.mark_at(inst.position),
         }
     }
 }

@@ -6,9 +6,8 @@ use super::grid::{BlockState, Run};
 use super::lanes::{Mask, Taint, each};
 use super::races::THREADS;
 use super::warp::{Group, Turn, Warp};
-use crate::front::lower::Mark;
 use crate::ir::numbers::on_host;
-use crate::ir::{BarrierKind, Collective, Convergence, Op, Ty, WarpOp};
+use crate::ir::{BarrierKind, Collective, Convergence, Mark, Op, Ty, WarpOp};
 
 /// One numbered barrier of a block.
 #[derive(Default)]

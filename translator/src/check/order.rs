@@ -8,8 +8,7 @@ use super::code::Step;
 use super::lanes::{Mask, each};
 use super::races::{FENCED, Stamp, THREADS, branch};
 use super::warp::Turn;
-use crate::front::lower::Mark;
-use crate::ir::{Access, Agent, Event, Order, Scope};
+use crate::ir::{Access, Agent, Event, Mark, Order, Scope};
 
 /// A clock for each of two scopes: the block, and the device.
 type Scoped = [Clock; 2];

@@ -146,10 +146,10 @@ impl Shadow {
         offset >> (2 - self.splits)..(offset + size) >> (2 - self.splits)
     }
 
-    /// The latest plain writes to these bytes.
-    pub(super) fn writes(&mut self, offset: usize, size: usize) -> &[Stamp] {
+    /// The latest plain writes to each piece of these bytes.
+    pub(super) fn writes(&mut self, offset: usize, size: usize) -> &[[Stamp; 2]] {
         let pieces = self.pieces(offset, size);
-        self.classes[Class::Write as usize].get(pieces).unwrap_or_default().as_flattened()
+        self.classes[Class::Write as usize].get(pieces).unwrap_or_default()
     }
 
     /// Records an access, and adds to `races` the earlier ones that it races with.

@@ -9,8 +9,7 @@ use super::code::{Action, Place, Step, Target, ZERO};
 use super::grid::{BlockState, ClusterState, Run, Stop};
 use super::lanes::{self, Mask, Register, Taint, each};
 use super::order::Knowledge;
-use crate::front::lower::Mark;
-use crate::ir::{Agent, Op, Scalar, Space, windows};
+use crate::ir::{Agent, Mark, Op, Scalar, Space, windows};
 
 /// After so many trips round loops, lanes let others run: the fewer if they have polled memory.
 const POLLING_TRIPS: u32 = 1 << 12;

@@ -183,9 +183,21 @@ impl Builder {
         match op {
             Op::Scalar(op) => self.scalar(op, args),
             Op::Number(routine) => self.number(routine, args),
+            Op::Part(part) if let Some(word) = self.exchanged_constant(args[0], part) => word,
             _ if op.is_pure() => self.pure(op, ty, args),
             _ => self.append(op, ty, args),
         }
+    }
+
+    /// An exchange among lanes that came together gives a constant back as it is.
+    fn exchanged_constant(&self, whole: Value, part: u8) -> Option<Value> {
+        let Inst { op, args, .. } = &self.function[whole];
+        let Op::Collective(Collective::Warp(WarpOp::Exchange { words, span }, _)) = *op else {
+            return None;
+        };
+        let present = Op::Collective(Collective::Warp(WarpOp::Ballot, Convergence::Converged));
+        let word = args[1 + usize::from(part / span % words)];
+        (self.function[args[0]].op == present && self.as_constant(word).is_some()).then_some(word)
     }
 
     /// Appends an instruction that exists already, and stands in no block.

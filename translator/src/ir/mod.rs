@@ -51,6 +51,6 @@ pub(crate) use self::phase::Phase;
 pub(crate) use self::product::{Element, Product, Terms};
 pub(crate) use self::rewrite::{Rewrite, rewrite, rewrite_with};
 pub(crate) use self::scalar::{Native, Scalar, Ty, low_mask};
-pub(crate) use self::sites::Sites;
+pub(crate) use self::sites::{Mark, Sites};
 pub(crate) use self::tree::{Node, Structured};
 pub(crate) use self::verify::{verify, verify_tree};

@@ -54,7 +54,10 @@ impl Prepared {
                 let heap = plan.malloc_heap.unwrap_or_default();
                 self.module.pointers.narrow(heap)? >> if high { 32 } else { 0 }
             }
-            Hidden::Zero | Hidden::DispatchBase { .. } | Hidden::Resume | Hidden::AllocationEntries => 0,
+            Hidden::Zero
+            | Hidden::DispatchBase { .. }
+            | Hidden::Resume
+            | Hidden::AllocationEntries => 0,
             other => unreachable!("the translator of this release has no {other:?}"),
         })
     }

@@ -31,12 +31,15 @@ fn blocks_read_add_and_send() {
         let inputs: Vec<u32> = (0..all).map(|_| rng.u32(..)).collect();
         let results = |index: usize| {
             let (cluster, rank) = (index / threads / blocks, index / threads % blocks);
-            let of = |rank: usize| inputs[(cluster * blocks + rank % blocks) * threads + index % threads];
+            let of = |rank: usize| {
+                inputs[(cluster * blocks + rank % blocks) * threads + index % threads]
+            };
             let sum = (0..blocks).map(of).fold(0, u32::wrapping_add);
             [of(rank + step), of(rank + blocks - step), sum, ((rank + step) % blocks) as u32]
         };
         let (grid, cluster) = (2 * blocks as u32, blocks as u32);
-        let kernel = Kernel { target: "sm_90a", grid, cluster, shared: 384, body: &body, ..Kernel::WARP };
+        let kernel =
+            Kernel { target: "sm_90a", grid, cluster, shared: 384, body: &body, ..Kernel::WARP };
         let wanted = words((0..all).flat_map(results));
         kernel.gives(&format!("{blocks} blocks"), [&words(inputs.clone()), &[], &[], &[]], &wanted);
     }

@@ -27,11 +27,13 @@ pub fn append(
     image.resize_with(end.next_multiple_of(1024), || rng.u8(..));
     for (row, elements) in rows.iter().enumerate() {
         for (at, byte) in pack(ty, elements.iter().copied()).into_iter().enumerate() {
-            let address = start + row / 8 * down + row % 8 * width + at / width * across + at % width;
+            let address =
+                start + row / 8 * down + row % 8 * width + at / width * across + at % width;
             image[swizzled(address, swizzle)] = byte;
         }
     }
-    let [leading, stride] = if is_transposed && swizzle == 0 { [down, across] } else { [across, down] };
+    let [leading, stride] =
+        if is_transposed && swizzle == 0 { [down, across] } else { [across, down] };
     let mode = [0, 128, 64, 32].iter().position(|&bytes| bytes == swizzle).unwrap();
     (start >> 4 | leading >> 4 << 16 | stride >> 4 << 32 | mode << 62) as u64
 }

@@ -15,7 +15,8 @@ pub fn registers(name: &str, count: usize) -> String {
 /// Loads each thread's `count` words of the buffer `name` into its registers of that name.
 pub fn load(name: &str, count: usize) -> String {
     let word = |i| format!("ld.global.b32 %{name}{i}, [%at+{}];", 4 * i);
-    format!("mad.wide.u32 %at, %t, {}, %p{name};", 4 * count) + &String::from_iter((0..count).map(word))
+    format!("mad.wide.u32 %at, %t, {}, %p{name};", 4 * count)
+        + &String::from_iter((0..count).map(word))
 }
 
 /// Stores the registers `name` as each thread's words of the buffer `d`.
@@ -47,9 +48,9 @@ pub fn unstage(bytes: usize) -> String {
 }
 
 /// Has the first thread set up the `mbarrier` called `gate`, for one arrival.
-pub const OPEN_GATE: &str = "@%first mbarrier.init.shared.b64 [gate], 1; fence.proxy.async; bar.sync 0;";
-pub const AWAIT_GATE: &str =
-    "{ .reg .pred %open; poll: mbarrier.try_wait.parity.shared.b64 %open, [gate], 0; @!%open bra poll; }";
+pub const OPEN_GATE: &str =
+    "@%first mbarrier.init.shared.b64 [gate], 1; fence.proxy.async; bar.sync 0;";
+pub const AWAIT_GATE: &str = "{ .reg .pred %open; poll: mbarrier.try_wait.parity.shared.b64 %open, [gate], 0; @!%open bra poll; }";
 
 /// A kernel whose `body` finds five buffers at `%pa` to `%pe`, its thread in `%t` and `%lane`, and the
 /// address of dynamic shared memory in `%room`.
@@ -66,8 +67,15 @@ pub struct Kernel<'a> {
 }
 
 impl Kernel<'_> {
-    pub const WARP: Kernel<'static> =
-        Kernel { target: "sm_120a", threads: 32, grid: 1, cluster: 1, shared: 0, bits: 32, body: "" };
+    pub const WARP: Kernel<'static> = Kernel {
+        target: "sm_120a",
+        threads: 32,
+        grid: 1,
+        cluster: 1,
+        shared: 0,
+        bits: 32,
+        body: "",
+    };
 
     fn text(&self) -> String {
         let Self { target, bits, body, .. } = self;
@@ -115,7 +123,8 @@ impl Kernel<'_> {
     /// Runs it on the buffers `a`, `b`, `c` and `e`, and asserts what it leaves in `d`.
     pub fn gives(&self, name: &str, inputs: [&[u8]; 4], wanted: &[u8]) {
         for (place, (context, module)) in ["device", "host"].into_iter().zip(self.modules()) {
-            let buffer = |bytes: &[u8]| context.buffer(if bytes.is_empty() { &[0] } else { bytes }).unwrap();
+            let buffer =
+                |bytes: &[u8]| context.buffer(if bytes.is_empty() { &[0] } else { bytes }).unwrap();
             let ([a, b, c, e], d) = (inputs.map(buffer), buffer(&vec![0xcd; wanted.len()]));
             self.launch(&module, [&a, &b, &c, &d, &e]);
             assert_same(&d.read().unwrap(), wanted, &format!("{name}, on the {place}"));

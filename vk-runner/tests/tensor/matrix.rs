@@ -61,7 +61,8 @@ pub fn product(instruction: &str, a: &Matrix, b: &Matrix, c: &Matrix) -> Matrix 
 fn encode(ty: &str, number: i64) -> u64 {
     let single = (number as f32).to_bits();
     let narrow = |exponent: u32, mantissa: u32| {
-        let rebiased = ((single & !(1 << 31)) >> (23 - mantissa)) - ((128 - (1 << (exponent - 1))) << mantissa);
+        let rebiased = ((single & !(1 << 31)) >> (23 - mantissa))
+            - ((128 - (1 << (exponent - 1))) << mantissa);
         u64::from(single >> 31 << (exponent + mantissa) | rebiased)
     };
     match ty {

@@ -39,7 +39,8 @@ impl Sparse {
                     _ => (number / 8 * 2 + row / 8 % 2, number % 8),
                 };
                 let word = &mut metadata[row / 16 * 32 + row % 8 * 4 + selector * lanes + lane];
-                *word = *word & !(15 << (4 * nibble)) | ((units[0] | units[1] << 2) as u32) << (4 * nibble);
+                *word = *word & !(15 << (4 * nibble))
+                    | ((units[0] | units[1] << 2) as u32) << (4 * nibble);
             }
         }
         Self { dense, kept, metadata: words(metadata), selector }
@@ -64,9 +65,14 @@ fn each_shape_and_type() {
         let parts: Vec<_> = form.split('.').map(|part| stored(form, part)).collect();
         let [m, n, k] = dimensions(parts[0]);
         let a = Sparse::random(&mut rng, parts[4], m, k);
-        let (b, c) = (matrix::random(&mut rng, parts[5], k, n), matrix::random(&mut rng, parts[6], m, n));
+        let (b, c) =
+            (matrix::random(&mut rng, parts[5], k, n), matrix::random(&mut rng, parts[6], m, n));
         let (wanted, _) = fragments(SUMS, parts[3], &matrix::product(form, &a.dense, &b, &c));
-        let operands = [fragments(A, parts[4], &a.kept), fragments(B, parts[5], &b), fragments(SUMS, parts[6], &c)];
+        let operands = [
+            fragments(A, parts[4], &a.kept),
+            fragments(B, parts[5], &b),
+            fragments(SUMS, parts[6], &c),
+        ];
         let counts = [("a", operands[0].1), ("b", operands[1].1), ("c", operands[2].1), ("e", 1)];
         let [ra, rb, rc, _] = counts.map(|(name, count)| registers(name, count));
         let body = format!(

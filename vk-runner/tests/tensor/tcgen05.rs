@@ -42,7 +42,13 @@ fn check(name: &str, (cells, image): (&Cells, &[u8]), work: &str, wanted: &Cells
         registers("c", COLUMNS),
         store("d", count),
     );
-    let kernel = Kernel { target: "sm_100a", threads: 128, shared: image.len().max(16), body: &body, ..Kernel::WARP };
+    let kernel = Kernel {
+        target: "sm_100a",
+        threads: 128,
+        shared: image.len().max(16),
+        body: &body,
+        ..Kernel::WARP
+    };
     kernel.gives(name, [&[], image, &words(cells.concat()), &[]], &words(wanted.concat()));
 }
 
@@ -59,7 +65,10 @@ fn issue(instruction: &str) -> String {
 
 fn as_words(ty: &str, elements: &[i64]) -> Vec<u32> {
     let bytes = pack(ty, elements.iter().copied());
-    bytes.chunks(4).map(|word| word.iter().rfold(0, |all, &byte| all << 8 | u32::from(byte))).collect()
+    bytes
+        .chunks(4)
+        .map(|word| word.iter().rfold(0, |all, &byte| all << 8 | u32::from(byte)))
+        .collect()
 }
 
 /// A type's code in the instruction descriptor.
@@ -72,7 +81,13 @@ fn code(ty: &str) -> u32 {
 }
 
 /// Gives a factor random scales, and gives its lines as they then count.
-fn scale(rng: &mut Rng, cells: &mut Cells, first: usize, (ty, blocks): (&str, usize), lines: &Matrix) -> Matrix {
+fn scale(
+    rng: &mut Rng,
+    cells: &mut Cells,
+    first: usize,
+    (ty, blocks): (&str, usize),
+    lines: &Matrix,
+) -> Matrix {
     let mut scales = vec![Vec::new(); lines.len()];
     for (line, own) in scales.iter_mut().enumerate() {
         let bytes: Vec<u8>;
@@ -85,12 +100,21 @@ fn scale(rng: &mut Rng, cells: &mut Cells, first: usize, (ty, blocks): (&str, us
 }
 
 /// `types` are those of D, A and B.
-fn multiply(rng: &mut Rng, kind: &str, types: [&str; 3], scales: Option<(&str, usize)>, swizzle: usize) {
+fn multiply(
+    rng: &mut Rng,
+    kind: &str,
+    types: [&str; 3],
+    scales: Option<(&str, usize)>,
+    swizzle: usize,
+) {
     let m = if scales.is_none() && rng.bool() { 64 } else { 128 };
     let (n, k) = (if m == 64 { 8 } else { 16 }, 256 / bits_of(types[1]));
-    let [c, a, b] = [(0, m, n), (1, m, k), (2, n, k)].map(|(ty, rows, columns)| matrix::random(rng, types[ty], rows, columns));
-    let (in_tensor_memory, adds, negates) = (rng.u8(..3) == 0, rng.u8(..4) > 0, types[0] != "s32" && rng.bool());
-    let transposes = [!in_tensor_memory, true].map(|may| may && bits_of(types[1]) == 16 && rng.bool());
+    let [c, a, b] = [(0, m, n), (1, m, k), (2, n, k)]
+        .map(|(ty, rows, columns)| matrix::random(rng, types[ty], rows, columns));
+    let (in_tensor_memory, adds, negates) =
+        (rng.u8(..3) == 0, rng.u8(..4) > 0, types[0] != "s32" && rng.bool());
+    let transposes =
+        [!in_tensor_memory, true].map(|may| may && bits_of(types[1]) == 16 && rng.bool());
     let (mut cells, mut image) = (noise(rng), Vec::new());
     let lane = |row: usize| if m == 64 { row / 16 * 32 + row % 16 } else { row };
     let put = |cells: &mut Cells, sums: &Matrix| {
@@ -99,7 +123,9 @@ fn multiply(rng: &mut Rng, kind: &str, types: [&str; 3], scales: Option<(&str, u
         }
     };
     put(&mut cells, &c);
-    (0..m).for_each(|row| cells[lane(row)][FIRST_OF_A..][..8].copy_from_slice(&as_words(types[1], &a[row])));
+    (0..m).for_each(|row| {
+        cells[lane(row)][FIRST_OF_A..][..8].copy_from_slice(&as_words(types[1], &a[row]))
+    });
 
     let [descriptors, full] = [(); 2].map(|()| [&a, &b]);
     let descriptors = [0, 1].map(|side| {
@@ -112,7 +138,10 @@ fn multiply(rng: &mut Rng, kind: &str, types: [&str; 3], scales: Option<(&str, u
     });
     let signed = scaled(&full[0], |_, _| if negates { -1 } else { 1 });
     let mut wanted = cells.clone();
-    put(&mut wanted, &matrix::product(kind, &signed, &transposed(&full[1]), &scaled(&c, |_, _| adds.into())));
+    put(
+        &mut wanted,
+        &matrix::product(kind, &signed, &transposed(&full[1]), &scaled(&c, |_, _| adds.into())),
+    );
 
     let fields = [
         (4, if scales.is_some() { 0 } else { code(types[0]) }),
@@ -128,10 +157,20 @@ fn multiply(rng: &mut Rng, kind: &str, types: [&str; 3], scales: Option<(&str, u
     let form: u32 = fields.into_iter().map(|(first, value)| value << first).sum();
     let first = if in_tensor_memory { format!("[%r1+{FIRST_OF_A}]") } else { "%wide0".into() };
     let (modifiers, operands) = scales.map_or_else(Default::default, |(_, blocks)| {
-        (format!(".block_scale.scale_vec::{blocks}X"), FIRST_SCALES.map(|first| format!("[%r1+{first}],")).concat())
+        (
+            format!(".block_scale.scale_vec::{blocks}X"),
+            FIRST_SCALES.map(|first| format!("[%r1+{first}],")).concat(),
+        )
     });
-    let product = format!("tcgen05.mma.cta_group::1.kind::{kind}{modifiers} [%r1], {first}, %wide1, {form:#x}, {operands} %p;");
-    let work = format!("{} setp.ne.u32 %p, {}, 0; {}", descriptors.concat(), u8::from(adds), issue(&product));
+    let product = format!(
+        "tcgen05.mma.cta_group::1.kind::{kind}{modifiers} [%r1], {first}, %wide1, {form:#x}, {operands} %p;"
+    );
+    let work = format!(
+        "{} setp.ne.u32 %p, {}, 0; {}",
+        descriptors.concat(),
+        u8::from(adds),
+        issue(&product)
+    );
     check(&product, (&cells, &image), &work, &wanted);
 }
 
@@ -175,7 +214,8 @@ fn loads_of_each_shape() {
             cells[thread / 32 * 32 + lane][column]
         };
         let wanted = (0..128).map(|thread| (0..8).map(|i| register(thread, i)).collect()).collect();
-        let work = format!("tcgen05.ld.sync.aligned.{shape}.b32 {}, [%r2]{split};", registers("d", 8));
+        let work =
+            format!("tcgen05.ld.sync.aligned.{shape}.b32 {}, [%r2]{split};", registers("d", 8));
         check(shape, (&cells, &[]), &work, &wanted);
     }
 }
@@ -183,14 +223,45 @@ fn loads_of_each_shape() {
 #[test]
 fn copies_from_shared_memory() {
     let mut rng = Rng::with_seed(10);
-    for (shape, rows, bytes, swizzle) in [("128x256b", 128, 32, 64), ("32x128b.warpx4", 32, 16, 0)] {
-        let (cells, lines, mut image) = (noise(&mut rng), matrix::random(&mut rng, "u8", rows, bytes), Vec::new());
+    for (shape, rows, bytes, swizzle) in [("128x256b", 128, 32, 64), ("32x128b.warpx4", 32, 16, 0)]
+    {
+        let (cells, lines, mut image) =
+            (noise(&mut rng), matrix::random(&mut rng, "u8", rows, bytes), Vec::new());
         let descriptor = append(&mut rng, &mut image, ("u8", &lines), swizzle, false) | 1 << 46;
         let mut wanted = cells.clone();
         for (lane, own) in wanted.iter_mut().enumerate() {
             own[..bytes / 4].copy_from_slice(&as_words("u8", &lines[lane % rows]));
         }
-        let work = relocate(0, descriptor) + &issue(&format!("tcgen05.cp.cta_group::1.{shape} [%r1], %wide0;"));
+        let work = relocate(0, descriptor)
+            + &issue(&format!("tcgen05.cp.cta_group::1.{shape} [%r1], %wide0;"));
         check(shape, (&cells, &image), &work, &wanted);
+    }
+}
+
+#[test]
+fn products_in_a_row_add_up_whoever_issues_them() {
+    let mut rng = Rng::with_seed(18);
+    let (mut cells, mut image) = (noise(&mut rng), Vec::new());
+    let (mut sums, mut products) = (vec![vec![0; 16]; 128], String::new());
+    for number in 0..3 {
+        let [a, b] = [128, 16].map(|lines| matrix::random(&mut rng, "f16", lines, 16));
+        sums = matrix::product("", &a, &transposed(&b), &sums);
+        for (side, lines) in [a, b].iter().enumerate() {
+            products +=
+                &relocate(side, append(&mut rng, &mut image, ("f16", lines), 32, false) | 1 << 46);
+        }
+        products += &format!(
+            "setp.ne.u32 %p, {number}, 0;
+            @%first tcgen05.mma.cta_group::1.kind::f16 [%r1], %wide0, %wide1, 0x8040010, %p;"
+        );
+    }
+    let before = cells.clone();
+    cells
+        .iter_mut()
+        .zip(&sums)
+        .for_each(|(lane, row)| lane[..16].copy_from_slice(&as_words("f32", row)));
+    let alone = format!("@!%first bra past; {} past:", products.replace("@%first", ""));
+    for work in [products, alone] {
+        check("three products", (&before, &image), &(work + &issue("mov.u32 %r0, 0;")), &cells);
     }
 }

@@ -51,7 +51,8 @@ fn check(rng: &mut Rng, form: &str, is_sparse: bool, swizzle: usize) {
         &store("c", count),
     ]
     .join("\n");
-    let kernel = Kernel { target: "sm_90a", threads: 128, shared: image.len(), body: &body, ..Kernel::WARP };
+    let kernel =
+        Kernel { target: "sm_90a", threads: 128, shared: image.len(), body: &body, ..Kernel::WARP };
     let metadata = sparse.map_or(Vec::new(), |a| a.metadata);
     let name = format!("{product} with a swizzle of {swizzle}");
     kernel.gives(&name, [&a, &image, &c, &metadata], &fragments(SUMS, sums, &d).0);

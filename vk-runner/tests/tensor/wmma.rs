@@ -11,7 +11,9 @@ const PADDING: usize = 256;
 /// The matrix in memory, with `padding` elements after each row or column. Those are as an output starts.
 fn in_memory(matrix: &Matrix, ty: &str, layout: &str, padding: usize) -> Vec<u8> {
     let lines = if layout == "row" { matrix.clone() } else { transposed(matrix) };
-    let padded = |line: Vec<i64>| [pack(ty, line.into_iter()), vec![0xcd; padding * bits_of(ty) / 8]].concat();
+    let padded = |line: Vec<i64>| {
+        [pack(ty, line.into_iter()), vec![0xcd; padding * bits_of(ty) / 8]].concat()
+    };
     lines.into_iter().flat_map(padded).collect()
 }
 

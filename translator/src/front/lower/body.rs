@@ -10,7 +10,7 @@ use super::{Binding, Home, Lowering, Type, table};
 use crate::Problem;
 use crate::front::link::{ItemId, layout};
 use crate::front::syntax::ast::{Instruction, Item, Name, Space, Statement, Variable};
-use crate::ir::{Block, Build, Slot, Storage, Terminator, Var};
+use crate::ir::{Block, Build, Slot, Storage, Terminator, Value, Var};
 
 /// CUDA allows a thread 512 KB in all.
 const MAX_LOCAL_BYTES: u64 = 1 << 20;
@@ -62,6 +62,15 @@ fn labels_by_scope(body: &[Statement]) -> Vec<Vec<&Name>> {
     labels
 }
 
+/// Whether it is another `tcgen05.mma`, or the kind of arithmetic that makes one's operands.
+fn may_pass_products(instruction: &Instruction) -> bool {
+    match &*instruction.opcode.text {
+        "tcgen05" => instruction.modifiers.iter().any(|modifier| modifier.text == "mma"),
+        "mov" | "add" | "and" | "or" | "shl" | "shr" | "bfe" | "cvt" | "setp" => true,
+        _ => false,
+    }
+}
+
 impl<'a> Lowering<'a, '_> {
     pub(super) fn lower_statements(&mut self, body: &'a [Statement]) {
         let mut labels = labels_by_scope(body).into_iter();
@@ -80,12 +89,16 @@ impl<'a> Lowering<'a, '_> {
                 Statement::Close => self.frame.scopes.close(),
                 Statement::Variable(variable) => drop(self.declare(variable)),
                 Statement::Label(name) => {
+                    self.finish_products();
                     if let Some(Binding::Label(block)) = self.lookup(&name.text) {
                         self.jump(block, &[]);
                         self.enter(block);
                     }
                 }
                 Statement::Instruction(instruction) => {
+                    if !self.issued.is_empty() && !may_pass_products(instruction) {
+                        self.finish_products();
+                    }
                     self.position = instruction.opcode.span.start;
                     if let Some(line) = new_source_line.take() {
                         self.source_lines.0.insert(self.b.position, line);
@@ -106,31 +119,38 @@ impl<'a> Lowering<'a, '_> {
                 Statement::CallPrototype { .. } | Statement::CallTargets { .. } => {}
             }
         }
+        self.finish_products();
         self.frame.scopes.close();
         self.leave_function();
     }
 
     fn lower_instruction(&mut self, instruction: &'a Instruction) {
-        let (meaning, inst) = match table::find(instruction) {
+        let (row, inst) = match table::find(instruction) {
             Ok(found) => found,
             Err(refusal) => return self.refusals.push(refusal),
         };
         if let Some(policy) = inst.cache_policy {
             self.read(policy, Type::U64);
         }
-        let Some(guard) = &instruction.guard else { return meaning(self, &inst) };
-        let mut condition = self.read_guard(&guard.predicate);
-        if guard.negated {
-            condition = self.not(condition);
+        if instruction.guard.is_none() || row.takes_guard {
+            return (row.meaning)(self, &inst);
         }
+        let condition = self.guard_of(instruction);
         let [guarded, after] = [(); 2].map(|()| self.add_block());
         self.branch_to(condition, guarded, after);
         self.switch_to(guarded);
         self.is_guarded = true;
-        meaning(self, &inst);
+        (row.meaning)(self, &inst);
         self.is_guarded = false;
         self.jump(after, &[]);
         self.switch_to(after);
+    }
+
+    /// Whether the thread runs the instruction.
+    pub(crate) fn guard_of(&mut self, instruction: &Instruction) -> Value {
+        let Some(guard) = &instruction.guard else { return self.boolean(true) };
+        let truth = self.read_guard(&guard.predicate);
+        if guard.negated { self.not(truth) } else { truth }
     }
 
     /// Ends the block. Whatever follows it before a label is never reached.

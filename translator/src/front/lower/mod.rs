@@ -38,6 +38,7 @@ pub(crate) use self::lines::SourceLines;
 pub(crate) use self::scope::{Binding, Home};
 use self::stack::Stack;
 pub(crate) use self::table::{Row, row};
+pub(crate) use self::warpgroups::FIRST_WARPGROUP_BARRIER;
 pub(crate) use self::words::{Modifier, Opcode};
 use crate::Problem;
 use crate::error::{Diagnostic, Span};
@@ -45,7 +46,7 @@ use crate::front::kernel::Kernel;
 pub(crate) use crate::front::link::{Kind, Type};
 use crate::front::references::References;
 use crate::front::syntax::ast::Unit;
-use crate::ir::{Agent, Block, Build, Builder, Event, Function, Id, Op, Slot, Ty, Value, Var};
+use crate::ir::{Block, Build, Builder, Event, Function, Id, Op, Slot, Ty, Value, Var};
 use crate::manifest::status::SiteKind;
 
 /// The state of lowering. It dereferences to the IR's builder.
@@ -66,13 +67,13 @@ pub(crate) struct Lowering<'a, 'kernel> {
     /// Changes at each place that can be reached from elsewhere.
     epoch: u32,
     is_guarded: bool,
+    issued: Vec<instructions::tensor::tensor_core::Issued>,
     /// The index of each shared variable, and the slot of each of the module's local ones, by where
     /// it is declared.
     shared: rustc_hash::FxHashMap<u32, u32>,
     module_locals: rustc_hash::FxHashMap<u32, Slot>,
     references: References,
     source_lines: SourceLines,
-    marks: Marks,
     /// The barriers that make `wgmma.wait_group` wait for the whole warpgroup.
     warpgroup_waits: Vec<(Block, Value)>,
     /// Whether shared addresses are swizzled.
@@ -80,25 +81,11 @@ pub(crate) struct Lowering<'a, 'kernel> {
     refusals: Vec<Diagnostic>,
 }
 
-/// What the checks must know of an instruction, beyond its meaning.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Mark {
-    AlignedBarrier,
-    /// `vprintf`, which may read past its arguments, since their length is not always known.
-    Print,
-    /// Its accesses are this agent's.
-    Async(Agent),
-}
-
-/// By position.
-pub(crate) type Marks = rustc_hash::FxHashMap<u32, Mark>;
-
 /// What lowering gives.
 pub(crate) struct Lowered {
     pub(crate) function: Function,
     pub(crate) references: References,
     pub(crate) source_lines: SourceLines,
-    pub(crate) marks: Marks,
 }
 
 /// The kernel's IR, or all its refusals in the order of the text.
@@ -118,11 +105,11 @@ pub(crate) fn lower(kernel: &Kernel) -> Result<Lowered, Vec<Diagnostic>> {
         held: Vec::new(),
         epoch: 0,
         is_guarded: false,
+        issued: Vec::new(),
         shared: Default::default(),
         module_locals: Default::default(),
         references: References::default(),
         source_lines: SourceLines::default(),
-        marks: Marks::default(),
         warpgroup_waits: Vec::new(),
         swizzles: false,
         refusals: Vec::new(),
@@ -144,11 +131,11 @@ pub(crate) fn lower(kernel: &Kernel) -> Result<Lowered, Vec<Diagnostic>> {
     l.start_tensor_memory();
     l.jump(start, &[]);
 
-    let Lowering { b, references, source_lines, marks, mut refusals, .. } = l;
+    let Lowering { b, references, source_lines, mut refusals, .. } = l;
     refusals.sort_by_key(|refusal| refusal.span.start);
     refusals.dedup_by_key(|refusal| refusal.span.start);
     if refusals.is_empty() {
-        Ok(Lowered { function: b.function, references, source_lines, marks })
+        Ok(Lowered { function: b.function, references, source_lines })
     } else {
         Err(refusals)
     }
@@ -190,15 +177,6 @@ impl<'a> Lowering<'a, '_> {
     /// Reports a trap at this instruction, and ends the thread, if `condition` holds.
     pub(crate) fn trap_if(&mut self, condition: Value) {
         self.fault_if(condition, SiteKind::Trap, &[]);
-    }
-
-    /// Faults if `condition` holds, which it does for an operand that is invalid or not supported.
-    pub(crate) fn refuse_if(&mut self, condition: Value, cause: &str) {
-        self.fault_if(condition, SiteKind::Refused { cause: cause.into() }, &[]);
-    }
-
-    pub(crate) fn mark(&mut self, mark: Mark) {
-        self.marks.insert(self.b.position, mark);
     }
 
     pub(crate) fn event(&mut self, event: Event, args: &[Value]) {

@@ -12,12 +12,13 @@ use super::cluster::CLUSTER_BARRIER;
 use crate::ir::{BarrierKind, Block, Build, Collective, Function, Op, Order, Space, Ty, Value};
 
 const THREADS: u32 = 128;
+pub(crate) const FIRST_WARPGROUP_BARRIER: u64 = CLUSTER_BARRIER as u64 + 1;
 
 impl Lowering<'_, '_> {
     pub(super) fn wait_for_warpgroup(&mut self) {
         let thread = self.kernel.thread_index(&mut self.b);
         let group = self.div_u(thread, u64::from(THREADS));
-        let args = [self.add(group, u64::from(CLUSTER_BARRIER + 1)), self.word(THREADS)];
+        let args = [self.add(group, FIRST_WARPGROUP_BARRIER), self.word(THREADS)];
         let barrier =
             self.push(Op::Collective(Collective::Barrier(BarrierKind::Sync)), Ty::Unit, &args);
         self.warpgroup_waits.push((self.b.block(), barrier));

@@ -12,6 +12,8 @@ pub(super) type Parsed<T> = Result<T, Diagnostic>;
 /// The most characters of a token that a message repeats.
 const QUOTED_CHARACTERS: usize = 60;
 
+const INLINE_ASSEMBLY: &str = " inline asm";
+
 pub(super) struct Parser<'a> {
     lexer: Lexer<'a, Token>,
     base: u32,
@@ -20,6 +22,8 @@ pub(super) struct Parser<'a> {
     /// The span of the token that was taken last.
     pub(super) previous: Span,
     depth: u64,
+    /// Whether the next token lies between the comments that compilers put round inline assembly.
+    pub(super) is_in_inline_assembly: bool,
     pub(super) branch_targets: u64,
     /// What has been parsed so far.
     pub(super) unit: Unit,
@@ -31,7 +35,16 @@ impl<'a> Parser<'a> {
         let token = Token::next(&mut lexer);
         let previous = Span { start: base, end: base };
         let unit = Unit::default();
-        Self { lexer, base, token, previous, depth: 0, branch_targets: 0, unit }
+        Self {
+            lexer,
+            base,
+            token,
+            previous,
+            depth: 0,
+            is_in_inline_assembly: false,
+            branch_targets: 0,
+            unit,
+        }
     }
 
     pub(super) fn text(&self) -> &'a str {
@@ -52,7 +65,14 @@ impl<'a> Parser<'a> {
     pub(super) fn advance(&mut self) -> &'a str {
         let text = self.text();
         self.previous = self.span();
+        let end = self.lexer.span().end;
         self.token = Token::next(&mut self.lexer);
+        let gap = self.lexer.source().get(end..self.lexer.span().start).unwrap_or_default();
+        if gap.len() > INLINE_ASSEMBLY.len()
+            && let Some((before, _)) = gap.rsplit_once(INLINE_ASSEMBLY)
+        {
+            self.is_in_inline_assembly = before.ends_with("// begin");
+        }
         text
     }
 

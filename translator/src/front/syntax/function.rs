@@ -166,7 +166,11 @@ impl Parser<'_> {
 
     fn body_directive(&mut self, body: &mut Vec<Statement>) -> Parsed<()> {
         match self.text() {
-            ".loc" => body.push(self.loc()?),
+            ".loc" => {
+                // LLVM counts the lines of inline assembly as if they were further lines of the source.
+                let is_miscounted = self.is_in_inline_assembly;
+                body.extend(Some(self.loc()?).filter(|_| !is_miscounted));
+            }
             ".pragma" => self.pragma()?,
             ".file" => self.file()?,
             ".target" => self.target()?,
@@ -187,7 +191,7 @@ impl Parser<'_> {
         Ok(())
     }
 
-    /// `.loc file line column`, and the call site of inlined code, which is dropped.
+    /// `.loc file line column`, and the call site of inlined code.
     pub(super) fn loc(&mut self) -> Parsed<Statement> {
         self.advance();
         let ([file, line, column], mut inlined_at) = (self.position()?, None);

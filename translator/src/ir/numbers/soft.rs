@@ -210,6 +210,8 @@ fn quotient<B: Build>(b: &mut B, x: Parts<B::Value>, y: Parts<B::Value>) -> Part
     const DIGIT: u64 = 14;
     const DIGITS: u64 = 4;
     const BELOW_TOP: u64 = 53 - 16;
+    // What a zero divisor gives is replaced later, but must stay in range until then.
+    let y = Parts { significand: b.or(y.significand, F64.min_normal()), ..y };
     let top = b.shr_u(y.significand, BELOW_TOP);
     let top = b.low(top);
     let top = b.add(top, 1);

@@ -56,6 +56,9 @@ pub(super) struct Guards<'a> {
     guards: IdMap<Value, Option<Guard>>,
     written: Option<BTreeSet<Area>>,
     finding: Option<Finding>,
+    /// Bulk copies have a finding of their own, for the thread's end. One thread issues them, amid loops that
+    /// wait, and an exit there would tear its warp apart.
+    late_finding: Option<Finding>,
     /// Whether the thread has tried to write outside an allocation.
     has_strayed: Option<Var>,
 }
@@ -87,6 +90,7 @@ impl<'a> Guards<'a> {
             guards: function.insts.table(None),
             written: None,
             finding: None,
+            late_finding: None,
             has_strayed: None,
         };
         if kernel.shape.pointers.is_none() {
@@ -128,13 +132,15 @@ impl<'a> Guards<'a> {
 
     /// Adds the variables that the guards need.
     pub(super) fn start(&mut self, function: &mut Function) {
-        let has = |confines| {
-            self.guards.iter().any(|(_, guard)| {
-                guard.is_some_and(|guard| matches!(guard, Guard::OwnAllocation(_)) == confines)
-            })
-        };
-        self.finding = has(false).then(|| Finding::new(function));
-        self.has_strayed = has(true).then(|| function.add_zeroed_var(Ty::Bool));
+        let guarded = self.guards.iter().filter_map(|(value, guard)| Some((value, (*guard)?)));
+        let (confined, found): (Vec<_>, Vec<_>) =
+            guarded.partition(|(_, guard)| matches!(guard, Guard::OwnAllocation(_)));
+        let (late, early): (Vec<_>, Vec<_>) = found
+            .into_iter()
+            .partition(|&(value, _)| function.sites.is_bulk_copy(function[value].position));
+        [self.finding, self.late_finding] =
+            [early, late].map(|accesses| (!accesses.is_empty()).then(|| Finding::new(function)));
+        self.has_strayed = (!confined.is_empty()).then(|| function.add_zeroed_var(Ty::Bool));
     }
 
     /// The address for the access `old` to use.
@@ -166,7 +172,12 @@ impl<'a> Guards<'a> {
             }
         };
         let is_outside = b.not(is_inside);
-        match (guard, self.has_strayed, &self.finding) {
+        let finding = if b.function.sites.is_bulk_copy(b.position) {
+            &self.late_finding
+        } else {
+            &self.finding
+        };
+        match (guard, self.has_strayed, finding) {
             (Guard::OwnAllocation(_), Some(has_strayed), _) => {
                 let before = b.get(has_strayed);
                 let now = b.or(before, is_outside);
@@ -197,18 +208,21 @@ impl<'a> Guards<'a> {
     /// Adds the reports. Leaves SSA.
     pub(super) fn finish(self, function: Function) -> (Function, Confinement) {
         let mut b = Builder::resume(function);
-        if let Some(has_strayed) = self.has_strayed {
-            for block in Cfg::new(&b.function).order {
-                if b.function[block].end.edges().is_empty() {
-                    b.switch_to(block);
+        for block in Cfg::new(&b.function).order {
+            if b.function[block].end.edges().is_empty() {
+                b.switch_to(block);
+                if let Some(has_strayed) = self.has_strayed {
                     let has_strayed = b.get(has_strayed);
                     b.when(has_strayed, |b| set_flag(b, FLAG_LOOP_CUT));
                 }
+                self.late_finding.iter().for_each(|finding| finding.report(&mut b));
             }
         }
         let function = match self.finding {
             Some(finding) => finding.finish(b.function, Reported::InLoopsOnMemory),
-            None if self.has_strayed.is_some() => into_ssa(b.function),
+            None if self.has_strayed.is_some() || self.late_finding.is_some() => {
+                into_ssa(b.function)
+            }
             None => b.function,
         };
         let resource = |area| match area {

@@ -1,9 +1,12 @@
-//! Turns each `Fault` into a jump to one block, which records the launch's first fault and exits.
+//! Turns each `Fault` into a jump to one block, which records the launch's first fault and exits. A refusal
+//! is recorded where it stands.
 
 use super::{ATOMIC_WORD, WORD, set_bits};
 use crate::front::Kernel;
 use crate::ir::{AtomicOp, Build, Builder, Edge, Function, Op, Ty, Value, Values, rewrite};
-use crate::manifest::status::{FAULT_BLOCK, FAULT_DETAIL, FAULT_SITE, FAULT_THREAD, WAITING_SITES};
+use crate::manifest::status::{
+    FAULT_BLOCK, FAULT_DETAIL, FAULT_SITE, FAULT_THREAD, SiteKind, WAITING_SITES,
+};
 
 pub(crate) fn expand_faults(kernel: &Kernel, function: Function) -> Function {
     let widths = function
@@ -14,6 +17,11 @@ pub(crate) fn expand_faults(kernel: &Kernel, function: Function) -> Function {
     let mut report = None;
     let expanded = rewrite(&function, |b, old, args| {
         let mut words = (function[old].op == Op::Fault).then(|| args[1..].to_vec())?;
+        let site = b.as_constant(words[0]).map(|site| &function.sites.list()[site as usize].0);
+        if let Some(SiteKind::Refused { .. }) = site {
+            b.when(args[0], |b| report_fault(kernel, b, words[0], &[]));
+            return Some(Values::new());
+        }
         words.resize(width, b.word(0));
         let to = *report.get_or_insert_with(|| b.add_block());
         b.leave_if(args[0], Edge { to, args: words });

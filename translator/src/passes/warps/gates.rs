@@ -9,6 +9,7 @@
 
 use super::rounds::has_bit;
 use crate::front::Kernel;
+use crate::front::lower::FIRST_WARPGROUP_BARRIER;
 use crate::ir::*;
 
 /// The bits of a word above these are free for flags.
@@ -22,11 +23,21 @@ struct Gate {
 }
 
 impl Gate {
-    fn of(kernel: &Kernel, function: &Function, args: &[Value]) -> Option<Self> {
-        let (number, warps) =
-            (function.as_constant(args[0])?, function.as_constant(args[1])?.div_ceil(32));
-        let all = u64::from(kernel.max_warps());
-        Some(Self { number, warps: Some(warps).filter(|&warps| warps != 0 && warps != all) })
+    /// The gates that a barrier may be, and what picks one of them. Only a warpgroup's barrier has several.
+    fn of(
+        kernel: &Kernel,
+        function: &Function,
+        args: &[Value],
+    ) -> Option<(Vec<Self>, Option<Value>)> {
+        let (numbers, choice) = match function.with_constant(args[0], Scalar::Add) {
+            Some((group, first @ FIRST_WARPGROUP_BARRIER)) => {
+                (first..=first + function[group].known.max.min(7), Some(group))
+            }
+            _ => function.as_constant(args[0]).map(|number| (number..=number, None))?,
+        };
+        let (warps, all) = (function.as_constant(args[1])?.div_ceil(32), kernel.max_warps().into());
+        let warps = Some(warps).filter(|&warps| warps != 0 && warps != all);
+        Some((numbers.map(|number| Self { number, warps }).collect(), choice))
     }
 }
 
@@ -59,8 +70,10 @@ impl Gates {
         for (_, inst) in function.placed() {
             if let Some(Collective::Barrier(kind)) = inst.op.collective() {
                 let is_plain = matches!(kind, BarrierKind::Sync | BarrierKind::Arrive);
-                let gate = Gate::of(kernel, function, &inst.args).filter(|_| is_plain)?;
-                gates.extend(Some(gate).filter(|gate| !gates.contains(gate)));
+                let (own, _) = Gate::of(kernel, function, &inst.args).filter(|_| is_plain)?;
+                if !gates.contains(&own[0]) {
+                    gates.extend(own);
+                }
             }
         }
         (gates.len() <= MAX_GATES).then_some(|function: &mut Function| {
@@ -84,9 +97,10 @@ impl Gates {
         kind: BarrierKind,
         args: &[Value],
     ) {
-        let gate = Gate::of(kernel, &b.function, args);
-        let place = self.gates.iter().position(|&other| Some(other) == gate);
-        let bit = b.word(1 << place.expect("each barrier has a gate"));
+        let (own, choice) = Gate::of(kernel, &b.function, args).expect("it was found before");
+        let place = self.gates.iter().position(|&other| other == own[0]);
+        let first = b.word(1 << place.expect("each barrier has a gate"));
+        let bit = choice.map_or(first, |choice| b.shl(first, choice));
         b.set(self.wanted, bit);
         if kind == BarrierKind::Sync {
             b.set(self.awaited, bit);

@@ -32,6 +32,7 @@ pub(crate) use self::carried::carry_values;
 use self::predicated::Walkers;
 use super::optimize::simplify;
 use super::regions::{make_reducible, structurize};
+use super::rolling::roll_loops;
 use crate::Feature;
 use crate::analysis::uniformity::{self, Uniformities, Uniformity};
 use crate::analysis::waits::{self, Wait};
@@ -105,6 +106,9 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
             }
         }
     }
+    // Once it is cut into pieces, it has variables and cannot be rolled.
+    let function = if kernel.shape.resumable { function } else { roll_loops(function) };
+    let waits = waits::find_waits(&function);
     schedule(kernel, function, &waits, forced_by)
 }
 

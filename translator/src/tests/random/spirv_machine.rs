@@ -77,7 +77,7 @@ pub(super) fn run(translation: &Translation, dispatch: &mut Dispatch) -> Outcome
                 program.decorations.insert((id(inst, 0), *kind), value);
             }
             [_, _, _, offset] => {
-                drop(program.member_offsets.insert((id(inst, 0), id(inst, 1)), literal(offset)))
+                program.member_offsets.insert((id(inst, 0), id(inst, 1)), literal(offset));
             }
             _ => {}
         }

@@ -3,9 +3,11 @@
 use super::atomics::{self, operation};
 use super::mbarrier::Barrier;
 use super::memory;
-use crate::front::lower::{Inst, Lowering, Mark, Modifier as M, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::{Operand, OperandKind};
-use crate::ir::{Access, Agent, Build, Builder, Event, Order, Scope, Space, Ty, Value, Values};
+use crate::ir::{
+    Access, Agent, Build, Builder, Event, Mark, Order, Scope, Space, Ty, Value, Values,
+};
 
 pub(super) const ROWS: &[Row] = &[
     row("cp", "async ca|cg shared|shared::cta global [L2::cache_hint] [$prefetch]", 3, copy)

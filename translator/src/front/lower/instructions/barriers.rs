@@ -1,9 +1,9 @@
 //! `bar` and `barrier`.
 
 use crate::front::lower::cluster::CLUSTER_BARRIER;
-use crate::front::lower::{Inst, Lowering, Mark, Modifier as M, Opcode, Row, Type, row};
+use crate::front::lower::{Inst, Lowering, Modifier as M, Opcode, Row, Type, row};
 use crate::front::syntax::ast::Operand;
-use crate::ir::{BarrierKind, Build, Collective, Op, Ty, Value};
+use crate::ir::{BarrierKind, Build, Collective, Mark, Op, Ty, Value};
 
 pub(super) const ROWS: &[Row] = &[
     row("bar", "[cta] sync", 1, synchronize).up_to(2),

@@ -11,7 +11,7 @@ mod integer;
 mod mbarrier;
 mod memory;
 mod moves;
-mod tensor;
+pub(super) mod tensor;
 mod tensor_maps;
 mod warp;
 

@@ -41,7 +41,7 @@ impl Lowering<'_, '_> {
         let gives_pointer = results == [pointer] && are_pointers(arguments);
         let result = match (name, arguments, results) {
             ("vprintf", [_, _], [Ty::B32]) if are_pointers(arguments) => {
-                self.mark(super::Mark::Print);
+                self.mark(crate::ir::Mark::Print);
                 self.push(Op::Print, Ty::B32, arguments)
             }
             ("__assertfail", &[message, file, line, function, _], [])

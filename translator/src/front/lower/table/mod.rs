@@ -21,7 +21,9 @@ pub(crate) struct Row {
     pub(crate) opcode: &'static str,
     pub(crate) modifiers: &'static str,
     operands: (usize, usize),
-    meaning: Meaning,
+    pub(super) meaning: Meaning,
+    /// Whether lanes whose guard is false run `meaning` too, which must then heed the guard.
+    pub(super) takes_guard: bool,
 }
 
 /// One form of an instruction, or of several: `add|sub`.
@@ -35,13 +37,17 @@ pub(crate) const fn row(
     operands: usize,
     meaning: Meaning,
 ) -> Row {
-    Row { opcode, modifiers, operands: (operands, operands), meaning }
+    Row { opcode, modifiers, operands: (operands, operands), meaning, takes_guard: false }
 }
 
 impl Row {
     /// Allows further operands, up to this many in all.
     pub(crate) const fn up_to(self, operands: usize) -> Row {
         Row { operands: (self.operands.0, operands), ..self }
+    }
+
+    pub(crate) const fn taking_guard(self) -> Row {
+        Row { takes_guard: true, ..self }
     }
 }
 
@@ -252,10 +258,10 @@ impl Form {
     }
 }
 
-pub(super) fn find(instruction: &Instruction) -> Result<(Meaning, Inst<'_>), Diagnostic> {
+pub(super) fn find(instruction: &Instruction) -> Result<(&'static Row, Inst<'_>), Diagnostic> {
     let forms = FORMS.get(&*instruction.opcode.text).map_or(&[][..], Vec::as_slice);
     if let Some(form) = forms.iter().find(|form| form.fit(instruction, true).is_ok()) {
-        return Ok((form.row.meaning, form.read(instruction)));
+        return Ok((form.row, form.read(instruction)));
     }
     let name = full_name(instruction);
     if let Some(advice) = instructions::advice_for(instruction) {

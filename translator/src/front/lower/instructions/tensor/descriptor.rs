@@ -4,7 +4,6 @@
 //! or 16 bytes without one. In a K-major matrix such a row is part of a line. In a transposed one it holds
 //! one element of several lines.
 
-use crate::front::lower::Lowering;
 use crate::front::lower::instructions::tensor_maps::swizzle;
 use crate::ir::{Access, Build, Builder, Space, Value};
 
@@ -21,22 +20,20 @@ pub(super) struct Matrix {
 }
 
 impl Matrix {
-    pub(super) fn new(l: &mut Lowering, descriptor: Value, is_transposed: Value) -> Self {
-        l.swizzles = true;
-        let (low, high) = (l.low(descriptor), l.high(descriptor));
+    pub(super) fn new(b: &mut Builder, [low, high]: [Value; 2], is_transposed: Value) -> Self {
         let [start, leading, stride] = [(low, 0), (low, 16), (high, 0)].map(|(word, start)| {
-            let units = l.field(word, start, 14);
-            l.shl(units, 4)
+            let units = b.field(word, start, 14);
+            b.shl(units, 4)
         });
         // The codes 1, 2 and 3 stand for 128, 64 and 32 bytes.
-        let code = l.shr_u(high, 30);
-        let negated = l.neg(code);
+        let code = b.shr_u(high, 30);
+        let negated = b.neg(code);
         Self {
             start,
             leading,
             stride,
-            mode: l.and(negated, 3),
-            base: l.field(high, 17, 3),
+            mode: b.and(negated, 3),
+            base: b.field(high, 17, 3),
             is_transposed,
         }
     }

@@ -6,10 +6,12 @@
 use super::descriptor::Matrix;
 use super::tensor_core;
 use crate::front::lower::instructions::mbarrier::Barrier;
-use crate::front::lower::{Fit, Inst, Lowering, Mark, Modifier as M, Row, Type, row};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::Operand;
 use crate::ir::windows::TENSOR_MEMORY;
-use crate::ir::{Access, Agent, AtomicOp, Build, Builder, Op, Order, Scope, Space, Value, Values};
+use crate::ir::{
+    Access, Agent, AtomicOp, Build, Builder, Mark, Op, Order, Scope, Space, Value, Values,
+};
 
 #[rustfmt::skip]
 pub(in crate::front::lower) const ROWS: &[Row] = &[
@@ -25,10 +27,10 @@ pub(in crate::front::lower) const ROWS: &[Row] = &[
     row("tcgen05", "cp cta_group::1 128x256b|128x128b", 2, copy),
     row("tcgen05", "cp cta_group::1 64x128b warpx2::02_13|warpx2::01_23", 2, copy),
     row("tcgen05", "cp cta_group::1 32x128b warpx4", 2, copy),
-    row("tcgen05", "mma cta_group::1 kind::f16|kind::tf32|kind::f8f6f4|kind::i8 [$collector]", 5, tensor_core::multiply).up_to(7),
-    row("tcgen05", "mma cta_group::1 kind::mxf8f6f4 block_scale [scale_vec::1X|block32] [$collector]", 7, tensor_core::multiply),
-    row("tcgen05", "mma cta_group::1 kind::mxf4 block_scale [scale_vec::2X|block32] [$collector]", 7, tensor_core::multiply),
-    row("tcgen05", "mma cta_group::1 kind::mxf4nvf4 block_scale scale_vec::2X|scale_vec::4X|block16|block32 [$collector]", 7, tensor_core::multiply),
+    row("tcgen05", "mma cta_group::1 kind::f16|kind::tf32|kind::f8f6f4|kind::i8 [$collector]", 5, tensor_core::multiply).up_to(7).taking_guard(),
+    row("tcgen05", "mma cta_group::1 kind::mxf8f6f4 block_scale [scale_vec::1X|block32] [$collector]", 7, tensor_core::multiply).taking_guard(),
+    row("tcgen05", "mma cta_group::1 kind::mxf4 block_scale [scale_vec::2X|block32] [$collector]", 7, tensor_core::multiply).taking_guard(),
+    row("tcgen05", "mma cta_group::1 kind::mxf4nvf4 block_scale scale_vec::2X|scale_vec::4X|block16|block32 [$collector]", 7, tensor_core::multiply).taking_guard(),
     row("tcgen05", "commit cta_group::1 mbarrier::arrive::one [shared::cluster] b64", 1, commit),
     row("tcgen05", "commit cta_group::1 mbarrier::arrive::one [shared::cluster] multicast::cluster b64", 2, commit),
 ];
@@ -60,18 +62,23 @@ impl Lowering<'_, '_> {
         self.address(operand, Space::Shared).1
     }
 
-    /// A matrix for a descriptor of `tcgen05`, which has more modes than one of `wgmma`.
-    pub(super) fn tensor_core_matrix(&mut self, operand: &Operand, is_transposed: Value) -> Matrix {
+    pub(super) fn matrix_descriptor(&mut self, operand: &Operand) -> [Value; 2] {
+        self.swizzles = true;
         let descriptor = self.read(operand, Type::B64);
-        let high = self.high(descriptor);
-        let modes = self.and(high, 1 << 29 | 1 << 20);
-        let is_other = self.ne(modes, 0);
-        self.refuse_if(
-            is_other,
-            "a swizzle with 32-byte atoms, or an absolute stride, is not supported",
-        );
-        Matrix::new(self, descriptor, is_transposed)
+        [self.low(descriptor), self.high(descriptor)]
     }
+}
+
+/// A matrix for a descriptor of `tcgen05`, which has more modes than one of `wgmma`.
+pub(super) fn tensor_core_matrix(
+    b: &mut Builder,
+    descriptor: [Value; 2],
+    is_transposed: Value,
+) -> Matrix {
+    let modes = b.and(descriptor[1], 1 << 29 | 1 << 20);
+    let is_other = b.ne(modes, 0);
+    b.refuse_if(is_other, "a swizzle with 32-byte atoms, or an absolute stride, is not supported");
+    Matrix::new(b, descriptor, is_transposed)
 }
 
 /// Lets one lane change the word of taken columns. `change` takes that and a bit for each 32 of the
@@ -207,8 +214,9 @@ fn store(l: &mut Lowering, inst: &Inst) {
 fn copy(l: &mut Lowering, inst: &Inst) {
     l.mark(Mark::Async(Agent::TensorCore));
     let (start, no) = (l.tensor_address(&inst.operands[0]), l.boolean(false));
+    let descriptor = l.matrix_descriptor(&inst.operands[1]);
     let (matrix, words) =
-        (l.tensor_core_matrix(&inst.operands[1], no), if inst.has(M::S128x256b) { 8 } else { 4 });
+        (tensor_core_matrix(l, descriptor, no), if inst.has(M::S128x256b) { 8 } else { 4 });
     l.count_to(128, &[], |b, lane, _| {
         let line = match inst.choose(&[(M::Warpx4, 31), (M::Warps0213, 63)]) {
             None if inst.has(M::Warps0123) => {

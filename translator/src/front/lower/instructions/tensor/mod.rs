@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod bytes;
+mod crew;
 mod descriptor;
 pub(super) mod memory;
 mod movement;
@@ -12,7 +13,7 @@ mod product;
 mod quads;
 mod scaled;
 mod sparse;
-mod tensor_core;
+pub(in crate::front::lower) mod tensor_core;
 pub(super) mod warpgroup;
 mod wmma;
 

@@ -4,9 +4,9 @@ use super::Shape;
 use super::arithmetic::{read_accumulators, register_type, terms, write_sums};
 use super::descriptor::Matrix;
 use super::sparse::Sparse;
-use crate::front::lower::{Fit, Inst, Lowering, Mark, Modifier as M, Row, Type, row};
+use crate::front::lower::{Fit, Inst, Lowering, Modifier as M, Row, Type, row};
 use crate::front::syntax::ast::{Operand, OperandKind};
-use crate::ir::{Agent, Build, Event, Op, Product, Ty, Values};
+use crate::ir::{Agent, Build, Event, Mark, Op, Product, Ty, Values};
 
 #[rustfmt::skip]
 pub(in crate::front::lower) const ROWS: &[Row] = &[
@@ -55,10 +55,10 @@ fn multiply(l: &mut Lowering, inst: &Inst) {
     if bytes == 2 && rest.len() != 2 - usize::from(has_a) {
         l.invalid("each factor in shared memory needs one `imm-trans`", inst.syntax.span());
     }
-    let mut matrix = |l: &mut Lowering, operand| {
+    let mut matrix = |l: &mut Lowering, operand: usize| {
         let is_transposed = is_second(l, rest.next(), [0, 1]);
         let (descriptor, is_transposed) =
-            (l.source(inst, operand, Type::B64), l.boolean(is_transposed));
+            (l.matrix_descriptor(&inst.operands[operand]), l.boolean(is_transposed));
         Matrix::new(l, descriptor, is_transposed)
     };
     let (group, member) = l.group_and_member();

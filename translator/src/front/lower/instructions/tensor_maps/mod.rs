@@ -9,9 +9,8 @@ use super::async_copy::deliver;
 use super::atomics::operation;
 use super::memory::ordering;
 use crate::Problem;
-use crate::front::lower::{Inst, Lowering, Mark, Modifier as M, Row, Type, row};
-use crate::ir::{Access, Agent, Build, Builder, Op, Order, Scope, Space, Ty, Value, Values};
-use crate::manifest::status::SiteKind;
+use crate::front::lower::{Inst, Lowering, Modifier as M, Row, Type, row};
+use crate::ir::{Access, Agent, Build, Builder, Mark, Op, Order, Scope, Space, Ty, Value, Values};
 use crate::tensor_map::{self as map, TYPES};
 
 #[rustfmt::skip]
@@ -131,11 +130,7 @@ fn store(l: &mut Lowering, inst: &Inst) {
             None => reductions.push((op, is_own)),
         }
     }
-    l.fault_if(
-        is_other,
-        SiteKind::Refused { cause: "this reduction does not take the tensor map's type".into() },
-        &[],
-    );
+    l.refuse_if(is_other, "this reduction does not take the tensor map's type");
     walk.each_chunk(l, from, |b, chunk| {
         reductions.iter().for_each(|&(op, is_own)| b.when(is_own, |b| by_elements(b, chunk, op)));
     });
