@@ -101,7 +101,7 @@ fn check_program(device: &Device, seed: u64, program: &Program) -> Manifest {
         let data = context.buffer(&program.data)?;
         let launch = Launch::new("k", [1; 3], [program.threads as u32, 1, 1]).arg(&data);
         let launch = launch.timeout(Duration::from_secs(60));
-        manifest = Some(context.load_ptx(&program.ptx())?.launch(&launch)?.manifest);
+        manifest = Some(context.load_ptx(program.ptx())?.launch(&launch)?.manifest);
         data.read()
     };
     program.check(&format!("seed {seed}"), run().map_err(|error| error.to_string()));

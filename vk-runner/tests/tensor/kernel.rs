@@ -108,7 +108,7 @@ impl Kernel<'_> {
             let mut options = Options::default();
             options.checks = checks;
             let context = DEVICE.context_with(&options, None).unwrap();
-            let module = context.load_ptx(&self.text()).unwrap_or_else(|error| panic!("{error}"));
+            let module = context.load_ptx(self.text()).unwrap_or_else(|error| panic!("{error}"));
             (context, module)
         })
     }

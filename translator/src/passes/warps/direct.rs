@@ -15,6 +15,7 @@ use smallvec::smallvec;
 
 use super::batches::{Exchange, add_posts, blocks_of_collectives, drop_idle_barriers};
 use super::exchange_buffer::{ExchangeBuffer, WORD, combine_lanes, existing_lanes};
+use super::rounds::has_bit;
 use crate::analysis::lanes::LaneBits;
 use crate::front::Kernel;
 use crate::ir::*;
@@ -303,10 +304,13 @@ impl Expander<'_> {
                 })
             }
             Some(32..) => {
-                let lanes: Vec<Value> = (0..32).map(|lane| b.word(lane)).collect();
-                let words: Vec<Value> =
-                    lanes.into_iter().map(|lane| self.shuffle(b, word, lane)).collect();
-                combine_lanes(b, combine, &words, mask)
+                let identity = b.word(combine.identity());
+                b.count_to(32, &[identity], |b, lane, so_far| {
+                    let (theirs, shifted) = (self.shuffle(b, word, lane), b.shr_u(mask, lane));
+                    let is_member = has_bit(b, shifted, 1);
+                    let term = b.select(is_member, theirs, identity);
+                    vec![b.scalar(combine.scalar(), &[so_far[0], term])]
+                })[0]
             }
             _ => self.combine_in_buffer(b, combine, word, 1, mask),
         }

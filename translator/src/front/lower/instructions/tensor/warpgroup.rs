@@ -74,7 +74,7 @@ fn multiply(l: &mut Lowering, inst: &Inst) {
         (0..4).map(|index| matrix.word(l, rows[index % 2], steps[index / 2], bytes)).collect()
     };
     if negates {
-        let signs = u32::MAX / (u32::MAX >> (32 - 8 * bytes)) << (8 * bytes - 1);
+        let signs = (u32::MAX / (u32::MAX >> (32 - 8 * bytes))) << (8 * bytes - 1);
         a.iter_mut().for_each(|word| *word = l.xor(*word, u64::from(signs)));
     }
     let (b, terms) = (matrix(l, 2), terms(inst, types[0], types[1]));
