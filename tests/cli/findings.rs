@@ -176,6 +176,13 @@ fn findings_reach_junit_and_json() {
 }
 
 #[test]
+fn the_example_s_race_is_named_as_in_its_source() {
+    let ran =
+        Ran::of(&mut command_in(ROOT, "run examples/race/reverse.toml --check=race")).exits(3);
+    ran.says("variable `tile`").says("reverse.cu:6").says("reverse.cu:7");
+}
+
+#[test]
 fn the_corpus_gives_its_results_on_the_host() {
     let folders = "basics barriers copies hopper images integer numbers reports tensor warps";
     Ran::of(&mut command_in(format!("{ROOT}/corpus"), &format!("test --check=all {folders}")))

@@ -69,6 +69,20 @@ fn what_the_isa_leaves_open_is_refused_by_name() {
 }
 
 #[test]
+fn a_bad_descriptor_or_map_is_a_fault_with_its_line() {
+    let copy = "cp.async.bulk.tensor.1d.global.shared::cta.bulk_group [%data, {0}], [row];";
+    let product = "tcgen05.mma.cta_group::1.kind::f16 [0], %rd0, %rd0, %thread, 1;";
+    for (instruction, cause) in [(copy, "out-of-bounds global write"), (product, "64 or 128 rows")]
+    {
+        let folder = Folder::with_kernel(".shared .align 128 .b8 row[128];", instruction);
+        folder.edit("k.ptx", "7.0\n.target sm_70", "8.8\n.target sm_100a");
+        // As a map, this has a box and a size, but its tensor is nowhere.
+        folder.edit("k.toml", "count = 8", "count = 32\nfill = 16");
+        folder.run("run k.toml").exits(3).says("k.ptx:13:").says(cause);
+    }
+}
+
+#[test]
 fn a_cluster_s_manifest_is_not_for_loaders_of_version_1() {
     let folder = Folder::with_kernel("", "barrier.cluster.arrive; barrier.cluster.wait;");
     folder.edit("k.ptx", "{", ".reqnctapercluster 2, 1, 1\n{");

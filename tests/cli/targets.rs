@@ -82,3 +82,14 @@ fn large_variables_are_written_once_or_not_at_all() {
     );
     assert!(folder.read("apart/a.json").len() < 5000);
 }
+
+#[test]
+fn estimates_are_the_device_s_own_only_where_they_are_accurate() {
+    let body = ".reg .f32 %x; ld.global.f32 %x, [%data]; sqrt.approx.ftz.f32 %x, %x; rcp.approx.ftz.f32 %x, %x;
+                div.approx.ftz.f32 %x, 3.0, %x; st.global.f32 [%data], %x;";
+    let folder = Folder::with_kernel("", body);
+    for (target, is_refined) in [("amd", false), ("intel", true)] {
+        folder.run(&format!("translate k.ptx --emit asm --target {target}")).exits(0);
+        assert_eq!(folder.text("k.spvasm").contains("Fma"), is_refined, "{target}");
+    }
+}

@@ -100,7 +100,11 @@ def _flatten(ty: Any, value: Any, maps: Iterator[dict[str, Any]]) -> Iterator[tu
             yield from _flatten(inner, field, maps)
     elif ty.startswith("tensordesc"):
         layout = next(maps, None)
-        fields = [(value, layout), *value.shape, *value.strides] if layout else decompose_descriptor(value)
+        fields = (
+            [(value, layout), *value.shape, *value.strides]
+            if layout
+            else decompose_descriptor(value)
+        )
         yield from zip(expand_signature([ty], layout, "map"), fields, strict=True)
     elif ty != "constexpr":
         yield ty, value

@@ -132,7 +132,7 @@ impl Code {
 
     fn lay_out(&mut self, kernel: &Kernel, function: &Function) {
         let mut add = |symbol, name: &str, start: u64, size: u64| {
-            self.symbols.insert(symbol, (name.into(), start..start + size));
+            self.symbols.insert(symbol, (source_name(name).into(), start..start + size));
         };
         let shared = &function.shared;
         let (offsets, end) = Storage::lay_out(shared.variables.iter().map(Some));
@@ -166,6 +166,16 @@ impl Code {
     pub(super) fn threads(&self) -> u32 {
         self.block.iter().product()
     }
+}
+
+/// C++ mangles a function's variable as the function, an `E`, and the variable's name after its length.
+fn source_name(name: &str) -> &str {
+    let own = |(at, _)| {
+        let rest: &str = &name[at + 1..];
+        let own = rest.trim_start_matches(|c: char| c.is_ascii_digit());
+        (rest[..rest.len() - own.len()].parse() == Ok(own.len())).then_some(own)
+    };
+    name.match_indices('E').filter(|_| name.starts_with("_ZZ")).find_map(own).unwrap_or(name)
 }
 
 /// A value, or one part of it.

@@ -25,6 +25,8 @@ pub(crate) enum Approximation {
     Tanh,
     /// Also on f64.
     InverseSqrt,
+    /// The device's own, for an operand that is no denormal.
+    NativeSqrt,
     /// `x * (1 / y)`, where a denormal reciprocal is zero.
     Quotient,
     /// On the high word of an f64, with a result whose low word is zero, as is the next.
@@ -54,6 +56,7 @@ impl Approximation {
             Self::CoarseReciprocal | Self::CoarseInverseSqrt => {
                 coarse(b, device, self == Self::CoarseInverseSqrt, x)
             }
+            Self::NativeSqrt => b.native(Native::Sqrt, operands),
             Self::Exp2 if device.fast => b.native(Native::Exp2, operands),
             Self::Log2 if device.fast => b.native(Native::Log2, operands),
             Self::Sin if device.fast => b.native(Native::Sin, operands),
@@ -69,7 +72,7 @@ impl Approximation {
             Self::Log2 => log2(b, x),
             Self::Sin | Self::Cos => sine(b, x, self == Self::Cos),
             Self::InverseSqrt => inverse_sqrt(b, device, format, x),
-            Self::Quotient => quotient(b, device, x, operands[1]),
+            Self::Quotient => quotient(b, device, flushed, x, operands[1]),
         }
     }
 
@@ -250,11 +253,21 @@ fn inverse_sqrt<B: Build>(b: &mut B, device: Device, format: Format, x: B::Value
     format.nan_if(b, negative, result)
 }
 
-fn quotient<B: Build>(b: &mut B, device: Device, x: B::Value, y: B::Value) -> B::Value {
+fn quotient<B: Build>(
+    b: &mut B,
+    device: Device,
+    flushed: bool,
+    x: B::Value,
+    y: B::Value,
+) -> B::Value {
     let is_huge = F32.is_within(b, y, F32.power_of_two(126) + 1..F32.infinity());
     let infinity = b.real(y, f64::INFINITY);
     let infinity = F32.with_sign_of(b, infinity, y);
     let y = b.select(is_huge, infinity, y);
+    if flushed && device.arithmetic.accurate_approximations {
+        let inverse = b.reciprocal(y);
+        return b.fmul(x, inverse);
+    }
     Calculation::nearest(device, Arithmetic::Div, F32).build(b, &[x, y])
 }
 

@@ -17,8 +17,9 @@ pub(crate) fn expand_faults(kernel: &Kernel, function: Function) -> Function {
     let mut report = None;
     let expanded = rewrite(&function, |b, old, args| {
         let mut words = (function[old].op == Op::Fault).then(|| args[1..].to_vec())?;
-        let site = b.as_constant(words[0]).map(|site| &function.sites.list()[site as usize].0);
-        if let Some(SiteKind::Refused { .. }) = site {
+        let site =
+            b.as_constant(words[0]).and_then(|site| function.sites.list().get(site as usize));
+        if let Some((SiteKind::Refused { .. }, _)) = site {
             b.when(args[0], |b| report_fault(kernel, b, words[0], &[]));
             return Some(Values::new());
         }

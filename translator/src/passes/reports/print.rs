@@ -84,10 +84,15 @@ impl Call<'_> {
     fn record(&self, b: &mut Builder, copies_strings: bool) -> Value {
         let address = b.resize(self.format, Ty::B64);
         let mut words = vec![b.low(address), b.high(address)];
-        for word in 0..self.argument_words {
-            let address = b.add(self.arguments, 4 * u64::from(word));
-            words.extend(b.load(Access::of(Space::Generic, 4), address));
-        }
+        // A call with no arguments passes null, and a format that is not known may be such a call's.
+        let has_any = if self.known.is_some() { b.boolean(true) } else { b.ne(self.arguments, 0) };
+        words.extend(b.fork(has_any, |b, has_any| {
+            let load = |word: u32| {
+                let address = b.add(self.arguments, 4 * u64::from(word));
+                if has_any { b.load(Access::of(Space::Generic, 4), address)[0] } else { b.word(0) }
+            };
+            (0..self.argument_words).map(load).collect()
+        }));
         let fixed = 1 + words.len() as u64;
         let mut length = b.word(fixed as u32 + u32::from(copies_strings));
         let mut count = b.word(self.known.map_or(0, |known| known.count));

@@ -69,8 +69,13 @@ fn arithmetic_routine(l: &mut Lowering, inst: &Inst) -> Routine {
 
 /// Also `div.full`, `rcp.approx` and `sqrt.approx`: their bounds are tighter than Vulkan's.
 fn exact(l: &mut Lowering, inst: &Inst) {
-    let routine = arithmetic_routine(l, inst);
+    let mut routine = arithmetic_routine(l, inst);
     let format = routine.format;
+    if inst.has(M::Approx) && routine.flush && l.kernel.target.arithmetic.accurate_approximations {
+        let is_root = inst.opcode == Opcode::Sqrt;
+        let estimate = if is_root { Approximation::NativeSqrt } else { Approximation::Quotient };
+        routine.operation = Operation::Approximate(estimate);
+    }
     elementwise(l, inst, |b, mut operands| {
         if inst.opcode == Opcode::Rcp {
             operands.insert(0, b.constant(format.ty(), format.one()));
