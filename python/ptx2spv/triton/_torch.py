@@ -73,4 +73,7 @@ def stand_in_for_cuda() -> None:
     }
     for name, answer in answers.items():
         while_active(torch.cuda, name, answer)
+    # `with torch.cuda.device(x.device)` has nothing to switch.
+    for name in ("__init__", "__enter__", "__exit__"):
+        while_active(torch.cuda.device, name, lambda *_, **__: None)
     _OnCpu().__enter__()

@@ -150,7 +150,8 @@ def test_the_plugin_runs_a_file_that_was_written_for_a_gpu(pytester):
             assert torch.cuda.get_device_capability() == (8, 9)
             on_host = torch.zeros(size)
             for x in [on_host.cuda(), on_host.to("cuda:0"), torch.zeros(size, device="cuda")]:
-                fill[(1,)](x, 8)
+                with torch.cuda.device(x.device):
+                    fill[(1,)](x, 8)
                 assert x.is_cuda and x.cpu().sum() == size and on_host.sum() == 0
     """)
     ran = pytester.runpytest_subprocess("--ptx2spv", "--ptx2spv-arch=89", "--ptx2spv-check", ".")
