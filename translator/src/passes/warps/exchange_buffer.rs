@@ -66,8 +66,10 @@ impl ExchangeBuffer {
 /// The lanes that this thread's warp has: fewer than 32 in the last warp of some blocks.
 pub(super) fn existing_lanes(kernel: &Kernel, b: &mut Builder) -> Value {
     let all = b.word(u32::MAX);
-    if kernel.threads().is_some_and(|threads| threads % 32 == 0) {
-        return all;
+    match kernel.threads() {
+        Some(threads) if threads % 32 == 0 => return all,
+        Some(threads @ ..32) => return b.word((1 << threads) - 1),
+        _ => {}
     }
     let (thread, threads) = (kernel.thread_index(b), kernel.thread_count(b));
     let last_lane = b.or(thread, 31);
