@@ -8,6 +8,7 @@ use crate::{Buffer, Context, Error};
 pub(crate) struct Pages {
     start: NonNull<u8>,
     size: u64,
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only Linux maps pages"))]
     is_owned: bool,
 }
 
