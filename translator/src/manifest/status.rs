@@ -102,11 +102,6 @@ pub enum SiteKind {
     /// A place where threads wait. As a fault, a deadlock; see [`WAITING_SITES`]. If the first word of
     /// the detail is 1, it is a loop that does nothing and never ends.
     Wait,
-    /// An operand, such as a descriptor, has a value that is invalid or is not supported.
-    Refused {
-        /// What is wrong with it.
-        cause: String,
-    },
     /// An access that is out of bounds or misaligned. The detail has the address (two words), then
     /// 1 if it is misaligned, else 0. With a `variable`, or outside global memory, the address is
     /// the offset in that variable or space, and a fourth word has its size.
@@ -119,5 +114,10 @@ pub enum SiteKind {
         bytes: u32,
         /// Whether it writes.
         writes: bool,
+    },
+    /// An operand, such as a descriptor, has a value that is invalid or is not supported.
+    Refused {
+        /// What is wrong with it.
+        cause: String,
     },
 }
