@@ -75,7 +75,7 @@ fn checks_follow_copies_and_frees() {
     let folder = built("endings", "-lcuda");
     folder.run("exec --check=all -- ./program misuse").exits(0).says("never freed");
     folder.run("exec --check=all -- ./program misuse-unset").exits(3).says("uninitialized read");
-    folder.run("exec --check=all -- ./program misuse-freed").says("freed");
+    folder.run("exec --check=all -- ./program misuse-freed").says("which has been freed");
 }
 
 #[test]

@@ -105,21 +105,10 @@ impl Target {
 
     /// What the interpreter runs on: it follows IEEE 754, and has no limits.
     pub(crate) fn host() -> Self {
-        let ieee = FloatBehaviour {
-            fused_fma: true,
-            keeps_denormals: true,
-            exact_div_sqrt: true,
-            needs_no_controls: false,
-        };
         Self {
             max_shared_bytes: u32::MAX,
             max_storage_buffers: u32::MAX,
-            arithmetic: Arithmetic {
-                f32: ieee,
-                f64: ieee,
-                exact_f16_conversions: true,
-                ..Arithmetic::default()
-            },
+            arithmetic: Arithmetic::IEEE,
             ..Self::default()
         }
     }
@@ -191,6 +180,17 @@ pub struct Arithmetic {
     pub accurate_approximations: bool,
 }
 
+impl Arithmetic {
+    /// That of a device that follows IEEE 754, as the host does.
+    pub(crate) const IEEE: Self = Self {
+        f32: FloatBehaviour::IEEE,
+        f64: FloatBehaviour::IEEE,
+        exact_f16_conversions: true,
+        slow_f16_narrowing: false,
+        accurate_approximations: false,
+    };
+}
+
 /// What a device's own operations do at one width.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
@@ -205,6 +205,15 @@ pub struct FloatBehaviour {
     /// The device lacks float controls, but rounds to nearest and keeps special values all the same.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub needs_no_controls: bool,
+}
+
+impl FloatBehaviour {
+    pub(crate) const IEEE: Self = Self {
+        fused_fma: true,
+        keeps_denormals: true,
+        exact_div_sqrt: true,
+        needs_no_controls: false,
+    };
 }
 
 /// Ways in which a driver runs valid modules wrongly. The default has none.

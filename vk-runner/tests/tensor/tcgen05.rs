@@ -127,14 +127,14 @@ fn multiply(
         cells[lane(row)][FIRST_OF_A..][..8].copy_from_slice(&as_words(types[1], &a[row]))
     });
 
-    let [descriptors, full] = [(); 2].map(|()| [&a, &b]);
+    let factors = [&a, &b];
     let descriptors = [0, 1].map(|side| {
-        let lines = (types[1 + side], descriptors[side]);
+        let lines = (types[1 + side], factors[side]);
         relocate(side, append(rng, &mut image, lines, swizzle, transposes[side]) | 1 << 46)
     });
     let full = [0, 1].map(|side| match scales {
-        Some(scales) => scale(rng, &mut cells, FIRST_SCALES[side], scales, full[side]),
-        None => full[side].clone(),
+        Some(scales) => scale(rng, &mut cells, FIRST_SCALES[side], scales, factors[side]),
+        None => factors[side].clone(),
     });
     let signed = scaled(&full[0], |_, _| if negates { -1 } else { 1 });
     let mut wanted = cells.clone();

@@ -4,13 +4,6 @@ use super::Format;
 use crate::ir::{Build, IsValue, Native, Ty};
 use crate::{Arithmetic, FloatBehaviour, MathMode, Target};
 
-pub(super) const IEEE: FloatBehaviour = FloatBehaviour {
-    fused_fma: true,
-    keeps_denormals: true,
-    exact_div_sqrt: true,
-    needs_no_controls: false,
-};
-
 /// What routines may rely on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Device {
@@ -23,22 +16,13 @@ pub(crate) struct Device {
 
 impl Device {
     /// A device that follows IEEE 754, as the host does.
-    pub(super) const EXACT: Self = Self {
-        arithmetic: Arithmetic {
-            f32: IEEE,
-            f64: IEEE,
-            exact_f16_conversions: true,
-            slow_f16_narrowing: false,
-            accurate_approximations: false,
-        },
-        has_f64: true,
-        fast: false,
-    };
+    pub(super) const EXACT: Self =
+        Self { arithmetic: Arithmetic::IEEE, has_f64: true, fast: false };
 
     pub(crate) fn new(target: &Target, math: MathMode) -> Self {
         let (mut arithmetic, has_f64) = (target.arithmetic, target.has_f64());
         if !has_f64 {
-            arithmetic.f64 = IEEE;
+            arithmetic.f64 = FloatBehaviour::IEEE;
         }
         Self { arithmetic, has_f64, fast: math == MathMode::Fast }
     }

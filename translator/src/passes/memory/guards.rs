@@ -208,7 +208,9 @@ impl<'a> Guards<'a> {
     /// Adds the reports. Leaves SSA.
     pub(super) fn finish(self, function: Function) -> (Function, Confinement) {
         let mut b = Builder::resume(function);
-        for block in Cfg::new(&b.function).order {
+        let reports_at_exits = self.has_strayed.is_some() || self.late_finding.is_some();
+        let blocks = if reports_at_exits { Cfg::new(&b.function).order } else { Vec::new() };
+        for block in blocks {
             if b.function[block].end.edges().is_empty() {
                 b.switch_to(block);
                 if let Some(has_strayed) = self.has_strayed {
@@ -220,9 +222,7 @@ impl<'a> Guards<'a> {
         }
         let function = match self.finding {
             Some(finding) => finding.finish(b.function, Reported::InLoopsOnMemory),
-            None if self.has_strayed.is_some() || self.late_finding.is_some() => {
-                into_ssa(b.function)
-            }
+            None if reports_at_exits => into_ssa(b.function),
             None => b.function,
         };
         let resource = |area| match area {

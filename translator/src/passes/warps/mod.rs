@@ -106,8 +106,11 @@ pub(crate) fn expand_collectives(kernel: &Kernel, function: Function) -> (Functi
             }
         }
     }
+    if kernel.shape.resumable {
+        return schedule(kernel, function, &waits, forced_by);
+    }
     // Once it is cut into pieces, it has variables and cannot be rolled.
-    let function = if kernel.shape.resumable { function } else { roll_loops(function) };
+    let function = roll_loops(function);
     let waits = waits::find_waits(&function);
     schedule(kernel, function, &waits, forced_by)
 }

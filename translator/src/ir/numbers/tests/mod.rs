@@ -16,10 +16,10 @@ use crate::ir::{Native, low_mask};
 fn devices() -> [(&'static str, Device); 7] {
     let device = |fused_fma, keeps_denormals, exact_div_sqrt, has_f64| {
         let behaviour =
-            FloatBehaviour { fused_fma, keeps_denormals, exact_div_sqrt, ..device::IEEE };
+            FloatBehaviour { fused_fma, keeps_denormals, exact_div_sqrt, ..FloatBehaviour::IEEE };
         let arithmetic = crate::Arithmetic {
             f32: behaviour,
-            f64: if has_f64 { behaviour } else { device::IEEE },
+            f64: if has_f64 { behaviour } else { FloatBehaviour::IEEE },
             exact_f16_conversions: exact_div_sqrt,
             ..crate::Arithmetic::default()
         };
